@@ -1,0 +1,1 @@
+"""The runtime: stages, graphs, processes and flow control. It knows nothing about steel."""

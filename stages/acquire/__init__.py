@@ -1,0 +1,1 @@
+"""Camera or file to fixed bands of rows."""

@@ -1,0 +1,20 @@
+"""The whole config, section by section."""
+
+from stripscan.stages.acquire.settings import CameraSettings, SourceSettings
+from stripscan.stages.detect.settings import DetectorSettings
+from stripscan.stages.recipe import Recipe
+from stripscan.stages.settings import Settings
+from stripscan.stages.tile.settings import ScreenSettings
+from stripscan.stages.track.settings import Calibration, TrackSettings
+
+
+class Config(Settings):
+    """Everything that a run depends on."""
+
+    source: SourceSettings = SourceSettings()
+    camera: CameraSettings = CameraSettings()
+    track: TrackSettings = TrackSettings()
+    calibration: Calibration = Calibration()
+    screen: ScreenSettings = ScreenSettings()
+    detector: DetectorSettings = DetectorSettings()
+    recipe: Recipe = Recipe()

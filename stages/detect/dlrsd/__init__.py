@@ -1,0 +1,1 @@
+"""Double low-rank and sparse decomposition (Zhou et al., 2018)."""

@@ -1,0 +1,18 @@
+"""The detectors by name."""
+
+from pkgutil import resolve_name
+
+from stripscan.stages.detect.interface import Detector
+from stripscan.stages.detect.settings import DetectorSettings
+
+# Named by path, so that a process imports only the one it runs. Each is built from DetectorSettings.
+DETECTORS = {
+    "dlrsd": "stripscan.stages.detect.dlrsd.detector:Dlrsd",
+    "sun": "stripscan.stages.detect.sun.detector:Sun",
+    "net": "stripscan.stages.detect.net.detector:Net",
+}
+
+
+def load_detector(settings: DetectorSettings) -> Detector:
+    detector: Detector = resolve_name(DETECTORS[settings.name])(settings)
+    return detector

@@ -1,0 +1,1 @@
+"""Defects and gaps across tiles and bands."""

@@ -1,0 +1,1 @@
+"""Enhancement, threshold and verdict."""

@@ -1,0 +1,1 @@
+"""Flat field, screen, and the 200×200 tiles worth solving."""

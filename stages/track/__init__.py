@@ -1,0 +1,1 @@
+"""Strip edges, lighting and noise, attached to each band."""
