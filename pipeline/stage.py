@@ -30,6 +30,9 @@ class Part:
     def restore(self, state: bytes) -> None:
         """Carry on from a predecessor's checkpoint."""
 
+    def flush(self) -> None:
+        """Make side effects durable. Called before results leave the process, once for all that were ready."""
+
     def close(self) -> None:
         """Release files and devices."""
 

@@ -1,0 +1,41 @@
+"""The handle on a running graph."""
+
+import time
+from collections import deque
+
+from stripscan.pipeline.graph import Graph
+from stripscan.pipeline.metrics import Metrics
+from stripscan.pipeline.settings import RuntimeSettings
+from stripscan.pipeline.stage import Message
+
+STALL_S = 1.0
+
+
+class Control:
+    """Orders for a run, and its condition. Safe to use from other threads and from signal handlers."""
+
+    def __init__(self, graph: Graph, settings: RuntimeSettings, *, live: bool = False) -> None:
+        self.settings = settings
+        self.live = live
+        self.groups = graph.place(settings)
+        self.metrics = Metrics(self.groups)
+        self.commands: deque[Message] = deque()
+        self.stopping = False
+        #: time.monotonic() when every stage was warm and the source began.
+        self.started_s: float | None = None
+        self._faults: list[str] = []
+        self._reported_s = time.monotonic()
+
+    def stop(self) -> None:
+        """End the run once what has been read is through."""
+        self.stopping = True
+
+    def report(self, faults: list[str]) -> None:
+        """The runner's sign of life."""
+        self._faults, self._reported_s = faults, time.monotonic()
+
+    @property
+    def faults(self) -> list[str]:
+        if self.started_s is None:
+            return ["starting"]
+        return ["stalled"] if time.monotonic() - self._reported_s > STALL_S else self._faults
