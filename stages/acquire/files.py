@@ -1,0 +1,87 @@
+"""Opens any kind of file as one stream of coils, frames and gaps."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from stripscan.pipeline.errors import UserError
+from stripscan.stages.acquire.bands import unnamed_coil
+from stripscan.stages.acquire.frames import Frame, Pause, Picture, grey_or_rgb
+from stripscan.stages.acquire.images import IMAGE_SUFFIXES, list_images, read_pages
+from stripscan.stages.acquire.mapped import read_npy, upright
+from stripscan.stages.acquire.settings import Direction
+from stripscan.stages.config import Config
+from stripscan.stages.messages import CoilStart, Gap
+
+Item = CoilStart | Frame | Gap | Pause | None  # None: busy, with nothing to show yet
+
+
+def open_file(config: Config) -> Iterator[Item]:
+    """Open ``source.path``. The first item is a CoilStart."""
+    source = config.source
+    path = Path(source.path)
+    if not source.path:
+        raise UserError("there is no source; give a file, a folder of frames or genicam:[SERIAL]")
+    if not os.access(path, os.R_OK) or not (path.is_file() or path.is_dir()):
+        raise UserError(f"{path} does not exist, or is not a readable file or folder; check the path")
+    pictures: Iterator[Picture | Frame | Gap | None]
+    if path.is_dir():
+        if not (paths := list_images(path)):
+            raise UserError(f"{path} holds no images; give a folder of PNG, BMP, TIFF or JPEG frames")
+        pictures = _read_folder(paths, source.direction)
+    elif path.suffix.lower() == ".npy":
+        pictures = read_npy(path, source.direction)
+    elif path.suffix.lower() in IMAGE_SUFFIXES:
+        pictures = read_pages(path, source.direction)
+    else:
+        from stripscan.stages.acquire.video import read_video  # slow to import
+
+        pictures = read_video(path, source.direction, colour=config.detector.wants_colour)
+    return _as_coils(pictures, path.resolve().name if path.is_dir() else path.stem, config)
+
+
+def open_arrays(frames: Iterable[np.ndarray], config: Config) -> Iterator[Item]:
+    """The same for a caller's arrays."""
+
+    def pictures() -> Iterator[Picture | Frame]:
+        for number, frame in enumerate([frames] if isinstance(frames, np.ndarray) and frames.ndim == 2 else frames, 1):
+            yield Picture(str(number))
+            pixels = grey_or_rgb(np.asarray(frame), f"frame {number}")
+            yield Frame(upright(pixels, config.source.direction).copy())  # the caller may reuse its buffer
+
+    return _as_coils(pictures(), unnamed_coil(), config)
+
+
+def _read_folder(paths: list[Path], direction: Direction) -> Iterator[Picture | Frame | Gap]:
+    rows = 1
+    for item in chain.from_iterable(read_pages(path, direction) for path in paths):
+        if isinstance(item, Frame):
+            rows = len(item.pixels)
+        # An unreadable frame was probably as tall as the one before.
+        yield replace(item, rows=rows) if isinstance(item, Gap) and item.estimated else item
+
+
+def _as_coils(pictures: Iterator[Picture | Frame | Gap | None], name: str, config: Config) -> Iterator[Item]:
+    source = config.source
+    started = False
+    for item in pictures:
+        if source.separate_frames and isinstance(item, Picture):
+            coil = f"{source.coil}/{item.name}" if source.coil else item.name
+            yield CoilStart(coil=_text(coil), recipe=config.recipe)
+        elif not started:
+            rows = item.rows if isinstance(item, Picture) else None
+            yield CoilStart(coil=_text(source.coil or name), recipe=config.recipe, rows_expected=rows)
+        started = True
+        if isinstance(item, Gap):
+            yield replace(item, detail=_text(item.detail))
+        elif not isinstance(item, Picture):
+            yield item
+
+
+def _text(name: str) -> str:
+    """A file's name need not be UTF-8, but a message must be."""
+    return name.encode(errors="replace").decode()
