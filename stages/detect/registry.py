@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 
 from stripscan.stages.detect.interface import Detector
+from stripscan.stages.detect.model import model_for
 from stripscan.stages.detect.settings import DetectorSettings
 
 # Named by path, so that a process imports only the one it runs. Each is built from DetectorSettings.
@@ -14,5 +15,7 @@ DETECTORS = {
 
 
 def load_detector(settings: DetectorSettings) -> Detector:
+    if settings.model is not None:
+        model_for(settings.name, settings.model)  # so that dlrsd never ignores a model in silence
     detector: Detector = resolve_name(DETECTORS[settings.name])(settings)
     return detector

@@ -1,0 +1,1 @@
+"""A compact segmentation network: trained with PyTorch, run by ONNX Runtime."""

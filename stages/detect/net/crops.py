@@ -1,0 +1,101 @@
+"""Endless random training tiles, cut from pictures of any size and varied as a line would vary them."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from stripscan.stages.detect.example import Example
+from stripscan.stages.detect.net.inputs import CHANNELS, network_input
+from stripscan.stages.messages import TILE
+
+_DEFECT_SHARE = 0.6  # of tiles are aimed at a defect, however rare defects are
+_ANCHORS = 64  # places kept for each picture
+_RAMP = np.linspace(-1, 1, TILE, dtype=np.float32)
+
+
+class Crops:
+    """Draws batches. Nothing is turned by more than a few degrees: along and across the strip mean different things."""
+
+    def __init__(self, examples: Sequence[Example], seed: int) -> None:
+        self._examples = examples
+        self._random = np.random.default_rng(seed)
+        self._anchors = [self._places_on_defects(example.labels) for example in examples]
+        self._defective = [index for index, anchors in enumerate(self._anchors) if len(anchors)]
+        areas = np.array([max(example.labels.size, TILE * TILE) for example in examples], float)
+        self._cumulative_area = np.cumsum(areas) / areas.sum()
+
+    def batch(self, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs (count, CHANNELS, size, size) and labels (count, size, size): windows on whole tiles."""
+        inputs = np.empty((count, CHANNELS, size, size), np.float32)
+        labels = np.empty((count, size, size), np.uint8)
+        whole = np.empty((CHANNELS, TILE, TILE), np.float32)
+        for slot in range(count):
+            grey, tile_labels = self._cut(*self._choose())
+            grey = self._relight(grey)
+            network_input(grey, self._clean_level(grey, tile_labels), whole)
+            # Windows that would overhang are pushed back, so that the tile's rim gets its share.
+            top, left = self._random.integers(-size // 4, TILE - size + size // 4, 2).clip(0, TILE - size)
+            inputs[slot] = whole[:, top : top + size, left : left + size]
+            labels[slot] = tile_labels[top : top + size, left : left + size]
+        return inputs, labels
+
+    def _places_on_defects(self, labels: np.ndarray) -> np.ndarray:
+        """(x, y) of defect pixels. A pit gets as many as a patch."""
+        count, parts, boxes, _ = cv2.connectedComponentsWithStats((labels > 0).view(np.uint8))
+        places = []
+        for part in self._random.permutation(np.arange(1, count))[:_ANCHORS]:
+            left, top, width, height, _ = boxes[part]
+            inside = np.argwhere(parts[top : top + height, left : left + width] == part)[:, ::-1]
+            places.append(self._random.choice(inside, max(_ANCHORS // count, 4)) + np.array([left, top]))
+        return np.concatenate(places) if places else np.empty((0, 2))
+
+    def _choose(self) -> tuple[Example, np.ndarray]:
+        """A picture and the (x, y) in it of a tile's centre."""
+        random = self._random
+        if random.random() < _DEFECT_SHARE:
+            index = self._defective[random.integers(len(self._defective))]
+            centre = random.choice(self._anchors[index]) + random.uniform(-0.4 * TILE, 0.4 * TILE, 2)
+        else:
+            index = int(np.searchsorted(self._cumulative_area, random.random()))
+            centre = random.random(2) * self._examples[index].labels.shape[::-1]
+        return self._examples[index], centre
+
+    def _cut(self, example: Example, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        random = self._random
+        linear = np.diag(random.choice([-1.0, 1.0], 2))
+        warped = random.random() < 0.7  # the rest keep the sensor's own noise, which resampling smooths
+        if warped:
+            angle = random.normal(0, 0.07)
+            turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+            linear = turn @ linear * np.exp(random.uniform(-0.2, 0.15) + random.uniform(-0.15, 0.15, 2))
+        extent = np.array(example.labels.shape[::-1])
+        reach = np.minimum(np.abs(linear.diagonal()) * TILE / 2 - random.uniform(0, 25, 2), extent / 2)
+        shift = np.clip(centre, reach, extent - reach) - linear @ (TILE / 2, TILE / 2)
+        matrix = np.column_stack([linear, shift if warped else shift.round()])
+
+        def warp(picture: np.ndarray, interpolation: int) -> np.ndarray:
+            flags = interpolation | cv2.WARP_INVERSE_MAP
+            return cv2.warpAffine(picture, matrix, (TILE, TILE), flags=flags, borderMode=cv2.BORDER_REFLECT)
+
+        pixels = warp(example.pixels, cv2.INTER_LINEAR if warped else cv2.INTER_NEAREST)
+        return np.multiply(pixels, 1 / example.white, dtype=np.float32), warp(example.labels, cv2.INTER_NEAREST)
+
+    def _relight(self, grey: np.ndarray) -> np.ndarray:
+        """Vary contrast, exposure, the slope of the light and the noise."""
+        random = self._random
+        mean, spread = (float(value[0, 0]) for value in cv2.meanStdDev(grey))
+        contrast, gain = np.exp(random.uniform(-0.25, 0.25, 2)).tolist()
+        across, along = (random.normal(0, 0.3, 2) * min(spread / (mean + 0.01), 0.15)).tolist()
+        grey = grey * contrast + mean * (1 - contrast)
+        grey *= (min(gain, 0.9 / (mean + 0.01)) * (1 + across * _RAMP))[None, :] + (along * _RAMP)[:, None]
+        if random.random() < 0.15:
+            grey += random.standard_normal(grey.shape, np.float32) * (spread * random.uniform(0, 0.4))
+        return np.clip(grey, 0, 1, out=grey)
+
+    def _clean_level(self, grey: np.ndarray, labels: np.ndarray) -> float | None:
+        """A strip tells the detector its clean level and a lone picture does not, so the network meets both."""
+        clean = (labels == 0).view(np.uint8)
+        if self._random.random() < 0.5 or not clean.any():
+            return None
+        return float(cv2.mean(grey, clean)[0] * self._random.normal(1, 0.02))
