@@ -1,7 +1,9 @@
 """The whole config, section by section."""
 
+from stripscan.pipeline.settings import RuntimeSettings
 from stripscan.stages.acquire.settings import CameraSettings, SourceSettings
 from stripscan.stages.detect.settings import DetectorSettings
+from stripscan.stages.publish.settings import OutputSettings, StoreSettings
 from stripscan.stages.recipe import Recipe
 from stripscan.stages.settings import Settings
 from stripscan.stages.tile.settings import ScreenSettings
@@ -18,3 +20,6 @@ class Config(Settings):
     screen: ScreenSettings = ScreenSettings()
     detector: DetectorSettings = DetectorSettings()
     recipe: Recipe = Recipe()
+    output: OutputSettings = OutputSettings()
+    store: StoreSettings = StoreSettings()
+    runtime: RuntimeSettings = RuntimeSettings()

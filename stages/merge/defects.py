@@ -1,0 +1,149 @@
+"""Joins the pieces of consecutive bands into defects. A defect's state has the same size however long it grows."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from stripscan.stages.messages import Findings, Picture, Piece, Range
+from stripscan.stages.recipe import Recipe
+
+MAX_MERGED_IDS = 64  # a defect that has swallowed this many alarms is closed, and carries on as a new one
+MAX_PICTURES = 8
+
+
+class OpenDefect(Struct, kw_only=True, array_like=True):
+    rows: Range
+    cols: Range
+    area_px: int
+    contrast_px: float  # contrast × area, so that it sums
+    score: float
+    confirmed: bool
+    degraded: bool
+    class_px: dict[str, int]
+    tail: list[Range]  # the columns at which it may go on
+    edge_px: tuple[int | None, int | None]  # its least distance from each strip edge
+    number: int = 0  # given at its alarm
+    merged: list[int] = []
+    pictures: int = 0
+
+    @classmethod
+    def of(cls, piece: Piece, edges: tuple[float | None, float | None]) -> "OpenDefect":
+        left, right = edges
+        return cls(
+            rows=piece.rows,
+            cols=piece.cols,
+            area_px=piece.area_px,
+            contrast_px=piece.contrast * piece.area_px,
+            score=piece.score,
+            confirmed=piece.confirmed,
+            degraded=piece.degraded,
+            class_px=dict(piece.class_px),
+            tail=list(piece.tail),
+            edge_px=(
+                None if left is None else max(0, round(piece.cols[0] - left)),
+                None if right is None else max(0, round(right - piece.cols[1])),
+            ),
+        )
+
+    def absorb(self, other: "OpenDefect") -> None:
+        self.rows = min(self.rows[0], other.rows[0]), max(self.rows[1], other.rows[1])
+        self.cols = min(self.cols[0], other.cols[0]), max(self.cols[1], other.cols[1])
+        self.area_px += other.area_px
+        self.contrast_px += other.contrast_px
+        self.score = max(self.score, other.score)
+        self.confirmed |= other.confirmed
+        self.degraded |= other.degraded
+        self.class_px = dict(Counter(self.class_px) + Counter(other.class_px))
+        self.tail += other.tail
+        self.edge_px = _least(self.edge_px[0], other.edge_px[0]), _least(self.edge_px[1], other.edge_px[1])
+        self.pictures += other.pictures
+        numbers = sorted(n for n in (self.number, other.number, *self.merged, *other.merged) if n)
+        self.number, self.merged = (numbers[0], numbers[1:]) if numbers else (0, [])
+
+
+class Changes(Struct):
+    alarmed: list[OpenDefect] = []
+    ended: list[OpenDefect] = []
+    pictures: list[tuple[int, Picture]] = []
+
+
+class Defects(Struct):
+    """The defects of one coil that are still passing."""
+
+    open: list[OpenDefect] = []
+    alarms: int = 0
+
+    def add(self, band: Findings, recipe: Recipe) -> Changes:
+        """Take in the next band."""
+        changes, end = Changes(), band.row0 + band.rows
+        members = [*self.open, *(OpenDefect.of(piece, band.edges) for piece in band.pieces)]
+        pictures = [None] * len(self.open) + [piece.picture for piece in band.pieces]
+        groups = _groups(len(members), _links(self.open, band.pieces, recipe.join_px))
+        for defect in self.open:
+            if end - defect.rows[1] > recipe.join_px:  # else the band was too short to pass its old tail
+                defect.tail = []
+        self.open = []
+        for first, *others in groups:
+            defect = members[first]
+            for index in others:
+                defect.absorb(members[index])
+            if not defect.number and defect.confirmed and defect.area_px >= _min_area_px(recipe):
+                self.alarms += 1
+                defect.number = self.alarms
+                changes.alarmed.append(defect)
+            for index in first, *others:
+                if defect.number and defect.pictures < MAX_PICTURES and (picture := pictures[index]):
+                    defect.pictures += 1
+                    changes.pictures.append((defect.number, picture))
+            if defect.tail and end - defect.rows[1] <= recipe.join_px and len(defect.merged) < MAX_MERGED_IDS:
+                self.open.append(defect)
+            elif defect.number:
+                changes.ended.append(defect)
+        return changes
+
+    def close(self) -> Changes:
+        """End them all, at the coil's end."""
+        ended, self.open = [defect for defect in self.open if defect.number], []
+        return Changes(ended=ended)
+
+
+def _links(above: list[OpenDefect], pieces: list[Piece], join_px: int) -> Iterator[tuple[int, int]]:
+    """Pairs of a defect and a piece that go on from one another, by one sweep across the strip."""
+    runs = [(c0, c1, 0, i) for i, defect in enumerate(above) for c0, c1 in defect.tail]
+    runs += [(c0, c1, 1, i) for i, piece in enumerate(pieces) for c0, c1 in piece.head]
+    near: list[tuple[int, int, int]] = []
+    for c0, c1, side, index in sorted(runs):
+        near = [run for run in near if c0 - run[0] <= join_px]
+        for _, other_side, other in near:
+            upper, lower = (other, index) if side else (index, other)
+            if side != other_side and pieces[lower].rows[0] - above[upper].rows[1] <= join_px:
+                yield upper, len(above) + lower
+        near.append((c1, side, index))
+
+
+def _groups(count: int, links: Iterator[tuple[int, int]]) -> list[list[int]]:
+    parent = list(range(count))
+
+    def root(index: int) -> int:
+        while parent[index] != index:
+            parent[index] = parent[parent[index]]
+            index = parent[index]
+        return index
+
+    for a, b in links:
+        parent[root(b)] = root(a)
+    groups: dict[int, list[int]] = {}
+    for index in range(count):
+        groups.setdefault(root(index), []).append(index)
+    return list(groups.values())
+
+
+def _min_area_px(recipe: Recipe) -> float:
+    if recipe.mm_per_col and recipe.mm_per_row:
+        return max(recipe.min_area_px, recipe.min_area_mm2 / (recipe.mm_per_col * recipe.mm_per_row))
+    return recipe.min_area_px
+
+
+def _least(a: int | None, b: int | None) -> int | None:
+    return b if a is None else a if b is None else min(a, b)

@@ -1,0 +1,120 @@
+"""The publish stage: numbers events and makes them durable. Only then may the outlet send them."""
+
+import hashlib
+import shutil
+import sqlite3
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from stripscan.pipeline.stage import Stage
+from stripscan.pipeline.wire import pack, unpack
+from stripscan.stages.config import Config
+from stripscan.stages.events import CoilEnded, CoilStarted, Published, Report
+from stripscan.stages.publish.crops import write_crop
+from stripscan.stages.publish.log import Log, encode, now, topic
+from stripscan.stages.publish.reserve import Reserve
+
+PROGRESS_EVERY_S = 1.0
+
+
+class State(Struct):
+    seq: int
+    not_stored: int = 0  # events of this coil
+    failing: bool = False
+
+
+class Publish(Stage[Report, Published]):
+    """With no ``store.dir`` it only numbers them."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._log = Log(Path(config.store.dir), config.camera.name) if config.store.dir else None
+        self._state = State(self._log.last_seq if self._log else 0)
+        self._unsynced = self._room_for_crops = False
+        self._progress_s = 0.0
+        if self._log:
+            self._reserve = Reserve(self._log.folder, config.store.reserve_mb)
+            self._model = _keep_model(self._log.folder, config.detector.model)
+
+    def process(self, message: Report) -> Published:
+        state, stamp = self._state, now() if message.events else ""
+        for seq, event in enumerate(message.events, state.seq + 1):
+            event.seq, event.time = seq, stamp
+            if isinstance(event, CoilStarted):
+                state.not_stored = 0
+        for totals in *message.events, message.so_far:
+            if isinstance(totals, CoilEnded):
+                totals.events_not_stored = state.not_stored
+        encoded = self._store(self._log, message) if self._log else None
+        if self._log and self._room_for_crops:
+            with suppress(OSError):  # pictures are the first thing to give up
+                for defect_id, picture in message.pictures:
+                    write_crop(self._log.folder, defect_id, picture)
+        if encoded is None and self._log:
+            state.not_stored += len(message.events)
+            for event in message.events:
+                event.seq, event.durable = None, False
+        else:
+            state.seq += len(message.events)
+        faults = list(message.faults)
+        if state.failing:
+            faults.append("store_failing")
+        elif self._log and self._reserve.spent:
+            faults.append("disk_full")
+        events = encoded or [(topic(event), encode(event)) for event in message.events]
+        return Published(events=events, seq=state.seq, so_far=message.so_far, faults=faults)
+
+    def _store(self, log: Log, report: Report) -> list[tuple[str, bytes]] | None:
+        """Return the events as stored, or None if they could not be."""
+        if due := time.monotonic() - self._progress_s >= PROGRESS_EVERY_S:
+            self._progress_s = time.monotonic()
+            with suppress(OSError):
+                free_mb = shutil.disk_usage(log.folder).free >> 20
+                self._room_for_crops = self._config.store.crops and free_mb > self._config.store.min_free_mb // 2
+                self._reserve.renew(free_mb)
+        if not report.events and not due:
+            return []
+        started = next((event for event in report.events if isinstance(event, CoilStarted)), None)
+        config = started and encode(structs.replace(self._config, recipe=started.recipe))
+        while True:
+            try:
+                encoded = log.write(report.events, report.so_far, config, self._model)
+                break
+            except sqlite3.Error:
+                self._room_for_crops = False
+                if not self._reserve.spend():
+                    self._state.failing = True
+                    return None
+        self._state.failing, self._unsynced = False, True
+        return encoded
+
+    def flush(self) -> None:
+        if self._log and self._unsynced:
+            self._log.sync()
+            self._unsynced = False
+
+    def checkpoint(self) -> bytes:
+        return pack(self._state)
+
+    def restore(self, state: bytes) -> None:
+        self._state = unpack(state, State)
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+
+
+def _keep_model(store: Path, model: str | None) -> str | None:
+    """Copy the model into the store under its SHA-256, and return that."""
+    if model is None or not Path(model).is_file():  # the detector says what is wrong with it
+        return None
+    content = Path(model).read_bytes()
+    copy = store / "models" / hashlib.sha256(content).hexdigest()
+    with suppress(OSError):  # a full disk must not stop inspection; the hash still names the model
+        if not copy.exists() or copy.stat().st_size != len(content):
+            copy.parent.mkdir(exist_ok=True)
+            copy.write_bytes(content)
+    return copy.name

@@ -1,0 +1,203 @@
+"""Builds the config from files, `--set` and flags, in that order of precedence, lowest first."""
+
+import argparse
+import re
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from stripscan.pipeline.errors import UserError
+from stripscan.stages.config import Config
+from stripscan.stages.recipe import Recipe
+
+MAX_BYTES = 8 << 20  # a calibration of the widest sensor takes under 1 MB
+Table = dict[str, Any]
+
+# flag: (key, metavar or the value that a bare flag sets, help)
+FLAGS: dict[str, tuple[str, str | bool, str]] = {
+    "--out": ("store.dir", "DIR", "the store"),
+    "--events": ("output.events", "FILE", "write events as JSON Lines; - is standard output"),
+    "--summary": ("output.summary", "FILE", "write totals and latencies as JSON"),
+    "--bind": ("output.bind", "ENDPOINT", "where events are published (tcp://127.0.0.1:5555)"),
+    "--wait-for-subscriber": ("output.wait_for_subscriber", True, "read nothing until someone has subscribed"),
+    "--metrics": ("output.metrics", "[HOST:]PORT", "serve Prometheus metrics"),
+    "--coil": ("source.coil", "ID", "the coil's ID"),
+    "--line-rate": ("source.line_rate_hz", "HZ", "pace a replay at this many rows a second"),
+    "--duration": ("source.duration_s", "SECONDS", "stop after this long"),
+    "--detector": ("detector.name", "NAME", "dlrsd, sun or net"),
+    "--model": ("detector.model", "FILE", "a model from `stripscan train`"),
+    "--no-screen": ("screen.enabled", False, "give every tile to the detector"),
+    "--cti": ("camera.cti", "FILE", "the GenTL producer (else GENICAM_GENTL64_PATH)"),
+}
+# A relative path in a file starts from that file's folder, so the file works from anywhere.
+PATH_KEYS = {"detector.model", "camera.cti", "store.dir", "output.keys", "output.recipes"}
+
+
+def add_config_arguments(parser: argparse.ArgumentParser, *flags: str) -> None:
+    parser.add_argument(
+        "--config", action="append", default=[], metavar="FILE", help="a TOML file or a preset's name; may repeat"
+    )
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one config key; may repeat")
+    for flag in flags:
+        key, value, text = FLAGS[flag]
+        if isinstance(value, bool):
+            parser.add_argument(flag, dest=key, action="store_const", const=value, help=text)
+        else:
+            parser.add_argument(flag, dest=key, metavar=value, help=text)
+
+
+def config_from_arguments(args: argparse.Namespace, overrides: Mapping[str, Any] | None = None) -> Config:
+    layers = [_file_layer(name) for name in args.config]
+    for assignment in args.set:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise UserError(f"--set {assignment} has no value; write --set KEY=VALUE")
+        layers.append(_text_layer("--set", key.strip(), text))
+    for flag, (key, _, _) in FLAGS.items():
+        if (value := getattr(args, key, None)) is not None:
+            layers.append(_text_layer(flag, key, value) if isinstance(value, str) else (flag, _nest(key, value)))
+    return _build(layers, overrides or {})
+
+
+def load_config(*files: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Read TOML files or presets, later ones winning, then apply ``overrides`` such as ``{"screen.enabled": False}``."""
+    return _build([_file_layer(name) for name in files], overrides or {})
+
+
+def load_recipe(folder: str | None, name: str, base: Recipe) -> Recipe:
+    """Read ``NAME.toml`` from the recipes folder. What it does not set, such as the scale, comes from ``base``."""
+    if folder is None:
+        raise UserError("no recipes are configured; set output.recipes to their folder")
+    files = {path.stem: path for path in Path(folder).glob("*.toml")}
+    if name not in files:
+        raise UserError(f"there is no recipe {name!r}{_hint(name, sorted(files))}")
+    origin, table = _file_layer(files[name])
+    if others := set(table) - {"recipe"}:
+        raise UserError(f"{origin}: [{min(others)}] cannot change while running; keep only [recipe] in a recipe")
+    defaults = {"recipe": msgspec.to_builtins(base) | {"name": name}}
+    return _build([("the config", defaults), (origin, table)], {}).recipe
+
+
+def _file_layer(name: str | Path) -> tuple[str, Table]:
+    path = Path(name)
+    presets = {p.stem: p for p in Path(str(resources.files("stripscan.configs"))).glob("*.toml")}
+    if not path.exists() or path.is_dir():
+        if str(path.parent) not in (".", "configs") or path.stem not in presets:
+            raise UserError(f"there is no config file {name}; check the path, or name a preset: {', '.join(presets)}")
+        path = presets[path.stem]
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise UserError(f"{name} is over {MAX_BYTES >> 20} MB, too large for a config; check the path")
+        table = tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"cannot read {name} ({error.strerror}); check its permissions") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{name} is not UTF-8 text; save it as UTF-8") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{name} is not valid TOML: {error}") from error
+    for key in PATH_KEYS:
+        section, field = key.split(".")
+        if isinstance(table.get(section), dict) and isinstance(value := table[section].get(field), str):
+            table[section][field] = str(path.parent / Path(value).expanduser())
+    return str(name), table
+
+
+def _text_layer(origin: str, key: str, text: str) -> tuple[str, Table]:
+    """Text is read as TOML, unless the key takes text as it is: the coil 0042 is not the number 42."""
+    kinds = _kinds_at(key.split("."))
+    if not any(isinstance(kind, inspect.StrType) for kind in kinds) or text[:1] == text[-1:] == '"':
+        try:
+            return origin, _nest(key, tomllib.loads(f"value = {text}")["value"])
+        except tomllib.TOMLDecodeError:
+            pass  # a bare word
+    return origin, _nest(key, text)
+
+
+def _build(layers: list[tuple[str, Table]], overrides: Mapping[str, Any]) -> Config:
+    plain = {key: str(value) if isinstance(value, Path) else value for key, value in overrides.items()}
+    layers = [*layers, *(("overrides", _nest(key, value)) for key, value in plain.items())]
+    merged: Table = {}
+    for _, table in layers:
+        merged = _merge(merged, table)
+    detector = merged.get("detector")
+    if isinstance(detector, dict) and isinstance(detector.get("model"), str) and "name" not in detector:
+        from stripscan.stages.detect.model import detector_of
+
+        detector["name"] = detector_of(detector["model"])
+    try:
+        return msgspec.convert(merged, Config)
+    except msgspec.ValidationError as error:
+        raise UserError(_explain(str(error), layers)) from error
+
+
+def _explain(error: str, layers: list[tuple[str, Table]]) -> str:
+    """Turn msgspec's complaint into one that names the file, the key and the nearest valid choice."""
+    problem, _, where = error.partition(" - at `$.")
+    key = where.removesuffix("`")
+    path = re.sub(r"\[.*?]", "", key).split(".") if key else []
+    kinds = _kinds_at(path)
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        names = [field.encode_name for kind in kinds if isinstance(kind, inspect.StructType) for field in kind.fields]
+        elsewhere = [
+            f"{section.name}.{unknown[1]}"
+            for section in msgspec.structs.fields(Config)
+            if _kinds_at([section.name, unknown[1]])
+        ]
+        hint = _hint(unknown[1], names, elsewhere)
+        path.append(unknown[1])
+        message = f"unknown key {f'{key}.{unknown[1]}'.lstrip('.')}{hint}"
+    elif wrong := re.fullmatch(r"Invalid enum value '?(.*?)'?", problem):
+        choices = [str(value) for kind in kinds if isinstance(kind, inspect.LiteralType) for value in kind.values]
+        message = f"{key} cannot be {wrong[1]!r}{_hint(wrong[1], choices)}"
+    else:
+        problem = problem.replace("`object`", "a table").replace(" | null", "").replace("`", "")
+        message = f"{key}: {problem[0].lower()}{problem[1:]}"
+    return f"{max(reversed(layers), key=lambda layer: _depth(layer[1], path))[0]}: {message}"
+
+
+def _hint(word: str, choices: list[str], exact: list[str] | None = None) -> str:
+    if nearest := exact or get_close_matches(word.lower(), choices, n=1):
+        return f"; did you mean {nearest[0]}?"
+    return f"; choose from {', '.join(choices)}" if choices else ""
+
+
+def _kinds_at(path: list[str]) -> list[inspect.Type]:
+    """The types that a key may have, with lists opened."""
+    kinds = _flatten(inspect.type_info(Config))
+    for name in path:
+        fields = [field for kind in kinds if isinstance(kind, inspect.StructType) for field in kind.fields]
+        kinds = [kind for field in fields if field.encode_name == name for kind in _flatten(field.type)]
+    return kinds
+
+
+def _flatten(kind: inspect.Type) -> list[inspect.Type]:
+    if isinstance(kind, inspect.Metadata):
+        return _flatten(kind.type)
+    if isinstance(kind, inspect.UnionType):
+        return [inner for member in kind.types for inner in _flatten(member)]
+    if isinstance(kind, inspect.CollectionType):
+        return [kind, *(inner for inner in _flatten(kind.item_type) if not isinstance(inner, inspect.StrType))]
+    return [kind]
+
+
+def _depth(table: Any, path: list[str]) -> int:
+    """How much of a key's path a layer has."""
+    return 1 + _depth(table[path[0]], path[1:]) if path and isinstance(table, dict) and path[0] in table else 0
+
+
+def _nest(key: str, value: Any) -> Table:
+    name, dot, rest = key.partition(".")
+    return {name: _nest(rest, value) if dot else value}
+
+
+def _merge(below: Table, above: Table) -> Table:
+    both = {k for k in above if isinstance(above[k], dict) and isinstance(below.get(k), dict)}
+    return below | above | {k: _merge(below[k], above[k]) for k in both}
