@@ -42,5 +42,9 @@ class Detector(ABC):
     @abstractmethod
     def maps(self, solved: Arrays) -> Maps: ...
 
+    def photograph(self, colour: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The saliency and the verdict for a whole RGB picture, or None to have it cut into tiles like a strip."""
+        return None
+
     def __call__(self, tiles: Tiles) -> Maps:
         return self.maps(self.solve(self.features(tiles)))
