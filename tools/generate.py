@@ -17,7 +17,7 @@ import numpy as np
 from stripscan.stages.messages import TILE, Range
 
 KINDS = ("pit", "inclusion", "patch", "crease", "scratch", "hole", "notch", "stain", "roll_mark")
-SMALL_KINDS = ("pit", "inclusion", "hole")
+_OPENINGS = ("hole", "notch")
 # Each texture is a sum of blurred noises: (share of the variance, blur along the strip, blur across), in pixels.
 TEXTURES = {
     "white": ((1.0, 0.0, 0.0),),
@@ -96,16 +96,18 @@ class Coil:
         picture = first[rows % len(first)]
         picture += second[rows % len(second)]
         behind = np.float32(self.background / self.level)
-        for defect, part, cover in self._covers(row0, row1):
-            if defect.kind in ("hole", "notch"):
-                picture[part] += cover * (behind - picture[part])
-            else:
+        covers = list(self._covers(row0, row1))
+        for defect, part, cover in covers:
+            if defect.kind not in _OPENINGS:
                 picture[part] *= 1 + defect.contrast * cover
         left, right = self.edges(rows)
         for view, edge in ((picture, left), (picture[:, ::-1], self.width - right)):
             side = view[:, : int(np.ceil(edge.max(initial=0)))]
             outside = np.clip(edge[:, None].astype(np.float32) - np.arange(side.shape[1], dtype=np.float32), 0, 1)
             side += outside * (behind + 0.15 * (side - 1) - side)
+        for defect, part, cover in covers:
+            if defect.kind in _OPENINGS:
+                picture[part] += cover * (behind - picture[part])
         picture *= self._light
         picture *= (1 + self.drift * np.sin(rows / 2500 + 3 * self.seed)).astype(np.float32)[:, None]
         picture += 0.5
@@ -165,7 +167,7 @@ class Coil:
         count = min(len(places), round(share * -(-self.rows // TILE) * -(-self.width // TILE)))
         defects = list(self.defects)
         for index in sorted(random.choice(len(places), count, replace=False)):
-            kind = SMALL_KINDS[index % 2]
+            kind = KINDS[index % 2]
             height, width, contrast = _size(kind, random)
             row, col = (
                 int(start + random.integers(50, 151 - size))
