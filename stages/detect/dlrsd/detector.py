@@ -1,26 +1,149 @@
-"""The DLRSD detector. So far only its contrast map: the decomposition follows."""
+"""Algorithm 2, a tile at a time. docs/dlrsd.md gives the reason for each departure from the paper."""
 
-import cv2
+from math import isqrt
+
 import numpy as np
 
+from stripscan.stages.detect.dlrsd.solver import affinities, decompose
 from stripscan.stages.detect.interface import Arrays, Detector, Maps, Tiles
 from stripscan.stages.detect.settings import DetectorSettings
+from stripscan.stages.features.contrast import Contrast, halve, lone_contrast, paper_contrast, strip_contrast
+from stripscan.stages.features.filters import FEATURES, mean_features
+from stripscan.stages.features.superpixels import LINKS, superpixels, touching
+from stripscan.stages.messages import TILE
+from stripscan.stages.segment.enhance import enhance, refine_lone, refine_strip
+
+_SLIC_ROUNDS = 3
+_SLIC_LEAST_SPREAD = 0.25  # of the peak
+_GAINS = np.array([1] + 2 * (8 * [4.27] + 4 * [0.4]), np.float32)  # grey, Gabor, steerable
+_FOREGROUND_GAIN = 2.47
+_SMOOTHNESS = 0.4
+_NO_HISTORY = np.empty((0, 0, 0), np.float32)
 
 
 class Dlrsd(Detector):
+    """Double low-rank and sparse decomposition. It needs no training."""
+
     def __init__(self, settings: DetectorSettings) -> None:
         self._settings = settings.dlrsd
+        self._side = isqrt(settings.dlrsd.superpixels)
+        self._as_printed = settings.dlrsd.variant == "paper"
 
     def features(self, tiles: Tiles) -> Arrays:
-        level = np.median(tiles.grey, axis=(1, 2), keepdims=True) if tiles.level is None else tiles.level
-        return {"contrast": (tiles.grey - level) / np.maximum(level, 0.02)}
+        """The feature matrix ``d`` (one row a superpixel), the superpixels, and the contrast they were taken from."""
+        n, count = len(tiles.grey), self._side**2
+        out = {
+            "d": np.empty((n, count, FEATURES), np.float32),
+            "centres": np.empty((n, count, 4), np.float32),
+            "touching": np.empty((n, count, len(LINKS)), bool),
+            "labels": np.empty((n, TILE // 2, TILE // 2), np.uint16),
+            "contrast": np.empty((n, TILE, TILE), np.float32),
+            "shading": np.empty((n, 2), np.float32),
+            "lone": np.full(n, tiles.level is None),
+        }
+        for i in range(n):
+            contrast = self._contrast(tiles, i)
+            labels, centres = superpixels(halve(contrast.smooth), self._side, _SLIC_ROUNDS, _SLIC_LEAST_SPREAD)
+            out["d"][i] = self._scaled(mean_features(contrast.detail, labels, centres))
+            out["centres"][i], out["touching"][i], out["labels"][i] = centres, touching(labels, self._side), labels
+            out["contrast"][i], out["shading"][i] = contrast.smooth, contrast.shading
+        return out
 
     def solve(self, features: Arrays) -> Arrays:
-        return {"contrast": features["contrast"].copy()}
+        """Adds the graph's ``weights`` and the smooth part ``s``; the sparse part L is ``d - s``."""
+        out = {name: features[name].copy() for name in ("d", "labels", "contrast", "shading", "lone")}
+        out["weights"] = self._weights(features)
+        out["s"] = out["d"].copy()
+        if self._settings.decompose:
+            for s, weights in zip(out["s"], out["weights"], strict=True):
+                s[:] = self._decompose(s, weights, _NO_HISTORY)
+        return out
 
     def maps(self, solved: Arrays) -> Maps:
-        saliency = np.empty(solved["contrast"].shape, np.uint8)
-        for out, contrast in zip(saliency, solved["contrast"], strict=True):
-            smooth = np.abs(cv2.GaussianBlur(contrast, (0, 0), 1.0))
-            out[:] = smooth * (255 / max(float(smooth.max()), 0.01))
+        saliency = np.zeros(solved["contrast"].shape, np.uint8)
+        for i, out in enumerate(saliency):
+            labels, weights, foreground = solved["labels"][i], solved["weights"][i], self._foreground(solved, i)
+            if self._as_printed:
+                background = _stretched((solved["d"][i] - solved["s"][i]).max(axis=1))
+                out[:] = _painted(_stretched(enhance(foreground, background, weights, self._side, 2)), labels)
+            else:
+                sure = np.minimum(foreground * _FOREGROUND_GAIN, 1)
+                enhanced = enhance(sure**2, (1 - sure) ** 2, weights, self._side, _SMOOTHNESS)
+                refine = refine_lone if solved["lone"][i] else refine_strip
+                refine(solved["contrast"][i], labels, self._shading(solved, i), enhanced, out)
         return Maps(saliency)
+
+    def foreground(self, solved: Arrays) -> np.ndarray:
+        """The foreground image F before enhancement, as (n, 200, 200) uint8."""
+        images = np.empty(solved["contrast"].shape, np.uint8)
+        for i, labels in enumerate(solved["labels"]):
+            images[i] = _painted(self._foreground(solved, i), labels)
+        return images
+
+    def convergence(self, tiles: Tiles) -> np.ndarray:
+        """Eq. 6's objective after each iteration, (n, iterations). It is taken at L = D − S, which is feasible."""
+        settings, features = self._settings, self.features(tiles)
+        objective = np.empty((len(tiles.grey), settings.iterations))
+        for out, d, weights in zip(objective, features["d"], self._weights(features), strict=True):
+            s = np.empty((settings.iterations, *d.shape), np.float32)
+            self._decompose(d, weights, s)
+            out[:] = np.linalg.norm(d - s, "nuc", axis=(1, 2)) + settings.alpha * np.linalg.norm(s, "nuc", axis=(1, 2))
+            out += settings.gamma * np.abs(d - s).sum(axis=(1, 2))
+            for weight, (down, across) in zip(weights.T, LINKS, strict=True):
+                step = down * self._side + across
+                out += settings.beta * (np.square(s[:, step:] - s[:, :-step]).sum(axis=2) @ weight[:-step])
+        return objective
+
+    def _contrast(self, tiles: Tiles, i: int) -> Contrast:
+        if self._as_printed:
+            return paper_contrast(tiles.grey[i])
+        return lone_contrast(tiles.grey[i]) if tiles.level is None else strip_contrast(tiles.grey[i], tiles.level[i])
+
+    def _scaled(self, d: np.ndarray) -> np.ndarray:
+        if not self._as_printed:
+            # Texture counts only where it differs from the tile's usual texture.
+            d[:, 1:] -= np.sort(d[:, 1:].T)[:, len(d) // 2]
+            d *= _GAINS
+        return d * self._settings.feature_scale
+
+    def _weights(self, features: Arrays) -> np.ndarray:
+        sigmas = self._settings.sigma_place * TILE / 2, self._settings.sigma_feature
+        weights = np.empty(features["touching"].shape, np.float32)
+        for i, out in enumerate(weights):
+            out[:] = affinities(features["d"][i], features["centres"][i], features["touching"][i], self._side, *sigmas)
+        return weights
+
+    def _decompose(self, d: np.ndarray, weights: np.ndarray, history: np.ndarray) -> np.ndarray:
+        settings = self._settings
+        model, schedule = (settings.alpha, settings.beta, settings.gamma), (settings.mu, settings.rho, settings.epsilon)
+        return decompose(d, weights, self._side, model, schedule, settings.iterations, history)
+
+    def _shading(self, solved: Arrays, i: int) -> np.ndarray:
+        """Each superpixel's background grey: the smooth part, as far as shading can explain it."""
+        low, high = solved["shading"][i]
+        shading: np.ndarray = np.minimum(np.maximum(solved["s"][i, :, 0] / self._settings.feature_scale, low), high)
+        return shading
+
+    def _foreground(self, solved: Arrays, i: int) -> np.ndarray:
+        """Section 4.2: each superpixel's largest foreground feature, from 0 to 1."""
+        d, s = solved["d"][i], solved["s"][i]
+        if self._as_printed:
+            return _stretched(s.max(axis=1))
+        scale = self._settings.feature_scale
+        grey = d[:, 0] / scale - self._shading(solved, i)
+        texture = (d - s)[:, 1:].T.copy().max(axis=0) / scale
+        if solved["lone"][i]:
+            strength = np.maximum(np.maximum(grey, texture), 0)
+            return strength / max(float(strength.max()), 1e-6)
+        return np.minimum(np.maximum(np.abs(grey), texture), 1)
+
+
+def _stretched(values: np.ndarray) -> np.ndarray:
+    """Values scaled to run from 0 to 1; all 0 if they are equal."""
+    stretched: np.ndarray = (values - values.min()) / max(float(np.ptp(values)), 1e-6)
+    return stretched
+
+
+def _painted(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Superpixels' values from 0 to 1 as an 8-bit tile."""
+    return np.rint(values * 255).astype(np.uint8).take(labels).repeat(2, axis=0).repeat(2, axis=1)

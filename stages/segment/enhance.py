@@ -1,0 +1,73 @@
+"""From the decomposition to a saliency map: Eq. 26 on superpixels, then refinement of pixels."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numba import float32
+from numba.types import UniTuple
+
+from stripscan.stages.detect.dlrsd.solver import solve_on_graph
+from stripscan.stages.features.contrast import blur, peak
+from stripscan.stages.jit import array, kernel
+
+_RIDGE = 1e-4  # Eq. 26 is singular where both weights vanish
+_SPREAD_CELLS = 1.5  # blurs the borders of superpixels, in cells of 4 px
+_TAIL = 0.1  # the share of the grey range that keeps ranking pixels outside the ramp
+
+
+class Blend(NamedTuple):
+    """A pixel's evidence is contrast × (alone + backed × s) + region × s, where s is its superpixels' Eq. 26."""
+
+    alone: float
+    backed: float
+    region: float
+    start: float  # saliency rises between these two values of the evidence
+    end: float
+
+
+LONE = Blend(alone=0.286, backed=0.38, region=0.334, start=0.13, end=0.785)
+STRIP = Blend(alone=0.9, backed=0.1, region=0.05, start=0.3, end=0.7)
+
+
+def enhance(
+    foreground: np.ndarray, background: np.ndarray, weights: np.ndarray, side: int, smoothness: float
+) -> np.ndarray:
+    """Eq. 26: s = (Wᶠ + Wᵇ + smoothness × M)⁻¹ Wᶠ 1. The paper's smoothness is 2."""
+    return solve_on_graph(foreground + background + _RIDGE, weights, side, smoothness, foreground)
+
+
+def _spread(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Superpixels' values as a smooth image of the tile's size."""
+    cells = blur(values.take(labels[::2, ::2]), _SPREAD_CELLS, _SPREAD_CELLS)
+    return cv2.resize(cells, None, fx=4, fy=4)
+
+
+@kernel((array("float32", 2), array("float32", 2), float32, UniTuple(float32, 5), array("uint8", 2, writable=True)))
+def _saliency(
+    contrast: np.ndarray, regions: np.ndarray, gain: float, blend: tuple[float, ...], out: np.ndarray
+) -> None:
+    alone, backed, region, start, end = blend
+    zero, one, tail = np.float32(0), np.float32(1), np.float32(_TAIL)
+    for y in range(len(out)):
+        for x in range(out.shape[1]):
+            evidence = contrast[y, x] * gain * (alone + backed * regions[y, x]) + region * regions[y, x]
+            ramp = min(max((evidence - start) / (end - start), zero), one)
+            rank = min(max(evidence + np.float32(0.2), zero), one)
+            out[y, x] = np.int32(((one - tail) * ramp + tail * rank) * np.float32(255) + np.float32(0.5))
+
+
+def refine_lone(contrast: np.ndarray, labels: np.ndarray, shading: np.ndarray, s: np.ndarray, out: np.ndarray) -> None:
+    """Cut the contrast that is left over the shading at about half its peak, and lower where ``s`` backs it."""
+    contrast = contrast - _spread(shading, labels)
+    height = peak(contrast)
+    if height > 0:
+        _saliency(contrast, _spread(s, labels), 1 / height, tuple(LONE), out)
+
+
+def refine_strip(contrast: np.ndarray, labels: np.ndarray, shading: np.ndarray, s: np.ndarray, out: np.ndarray) -> None:
+    """The same for either polarity, with each defect cut at half its own height, so that blur does not widen it."""
+    if contrast.any():
+        contrast = cv2.absdiff(contrast, _spread(shading, labels))
+        contrast /= np.maximum(cv2.dilate(contrast, np.ones((5, 5), np.uint8)), 1)
+        _saliency(contrast, _spread(s, labels), 1, tuple(STRIP), out)
