@@ -1,0 +1,1 @@
+"""Fitting a detector to labelled images."""
