@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 
 from stripscan.pipeline.graph import Graph
 from stripscan.pipeline.metrics import Metrics
@@ -21,6 +22,8 @@ class Control:
         self.metrics = Metrics(self.groups)
         self.commands: deque[Message] = deque()
         self.stopping = False
+        #: Asked once the stages are warm; the source waits until it is true.
+        self.may_start: Callable[[], bool] = lambda: True
         #: time.monotonic() when every stage was warm and the source began.
         self.started_s: float | None = None
         self._faults: list[str] = []

@@ -18,6 +18,10 @@ def run_inline(
     control = control or Control(graph, RuntimeSettings(placement="inline"))
     (group,) = control.groups
     with Chain(graph.nodes, config, control.settings.delay_ms, source) as chain:
+        while not control.may_start():
+            if control.stopping:
+                return
+            time.sleep(0.02)
         control.started_s = time.monotonic()
         stopped = False
         while True:

@@ -47,7 +47,7 @@ class StageMetrics:
         for prefix, histogram in ("", self.compute), ("wait_", self.wait), ("blocked_", self.blocked):
             figures[f"{prefix}p50_ms"] = histogram.quantile_ms(0.5)
             figures[f"{prefix}p99_ms"] = histogram.quantile_ms(0.99)
-        return figures | {"replicas": self.replicas, "restarts": self.restarts}
+        return figures | {"replicas": self.replicas, "restarts": self.restarts, "queue": self.queue}
 
 
 class Metrics:
@@ -65,6 +65,9 @@ class Metrics:
                 stage.wait.add(0 if index else wait_ns)
                 stage.compute.add(spent_ns)
                 stage.blocked.add(blocked_ns if index == last else 0)
+
+    def summary(self) -> dict[str, dict[str, float]]:
+        return {name: stage.summary() for name, stage in self.stages.items()}
 
     @property
     def busiest(self) -> str:

@@ -173,7 +173,7 @@ class Supervisor:
         if self._source is None:
             if control.started_s is None:
                 self._ended = control.stopping  # before anything was read
-                if self._ended or not all(child.ready for child in self._children.values()):
+                if self._ended or not all(child.ready for child in self._children.values()) or not control.may_start():
                     return
                 control.report([])
                 control.started_s = time.monotonic()

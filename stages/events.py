@@ -106,6 +106,7 @@ class Heartbeat(Event, tag="heartbeat", kw_only=True):
     faults: list[str]
     stream: Annotated[str, Meta(description="Names the store; `seq` counts within it.")]
     control: Annotated[str, Meta(description="The endpoint for catching up and for commands.")]
+    coil_seq: Annotated[int, Meta(description="The `seq` just before the latest coil began.")]
     rows_total: int = 0
     defects: int = 0
     stages: dict[str, dict[str, float]] = {}

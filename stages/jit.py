@@ -1,6 +1,8 @@
 """How kernels are compiled and cached."""
 
 import os
+import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from pickle import UnpicklingError
@@ -8,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,17 +18,38 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
-def _use_cache_folder() -> bool:
+def _use_cache_folder() -> Path | None:
     folder = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("stripscan") / "kernels")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:
-        return False
+        return None
     os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
-    return os.access(folder, os.W_OK)
+    return folder if os.access(folder, os.W_OK) else None
 
 
 _CACHE = _use_cache_folder()
+
+
+class _Notice(event.Listener):
+    """Says why the first run is slow, once for all its processes."""
+
+    said = False
+
+    def on_start(self, _: object) -> None:
+        if _Notice.said:
+            return
+        _Notice.said = True
+        if _CACHE:
+            marker = _CACHE / "compiling"
+            if marker.exists() and time.time() - marker.stat().st_mtime < 60:
+                return
+            marker.touch()
+        kept = "later runs reuse them" if _CACHE else "set NUMBA_CACHE_DIR to a writable folder to keep them"
+        print(f"stripscan: compiling kernels, which takes up to a minute; {kept}", file=sys.stderr)
+
+    def on_end(self, _: object) -> None:
+        pass
 
 
 def array(dtype: str, ndim: int, *, writable: bool = False) -> Any:
@@ -42,13 +66,14 @@ def kernel(*signatures: Any, **options: Any) -> Callable[[Function], Function]:
     options = {"fastmath": FAST_MATH, "error_model": "numpy", "nogil": True, **options}
 
     def compile_function(function: Function) -> Function:
-        compiled: Any = numba.njit(cache=_CACHE and bool(signatures), **options)(function)
+        compiled: Any = numba.njit(cache=bool(_CACHE and signatures), **options)(function)
         for signature in signatures:
-            try:
-                compiled.compile(signature)
-            except (EOFError, UnpicklingError):  # a damaged cache file
-                compiled._cache.flush()
-                compiled.compile(signature)
+            with event.install_listener("numba:compile", _Notice()):
+                try:
+                    compiled.compile(signature)
+                except (EOFError, UnpicklingError):  # a damaged cache file
+                    compiled._cache.flush()
+                    compiled.compile(signature)
         if signatures:
             compiled.disable_compile()
         return cast(Function, compiled)

@@ -66,7 +66,7 @@ def config_from_arguments(args: argparse.Namespace, overrides: Mapping[str, Any]
 
 
 def load_config(*files: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
-    """Read TOML files or presets, later ones winning, then apply ``overrides`` such as ``{"screen.enabled": False}``."""
+    """Read TOML files or presets, later ones winning, then ``overrides`` such as ``{"screen.enabled": False}``."""
     return _build([_file_layer(name) for name in files], overrides or {})
 
 
