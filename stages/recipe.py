@@ -42,6 +42,9 @@ class Recipe(Settings):
     name: Annotated[str, Meta(description="Recorded with each coil.")] = "default"
     mm_per_col: Annotated[Positive | None, Meta(description="Pixel size across the strip.")] = None
     mm_per_row: Annotated[Positive | None, Meta(description="Pixel size along the strip.")] = None
+    sensitivity: Annotated[
+        float, Meta(ge=0.1, le=4, description="Divides every contrast threshold; above 1 risks false alarms.")
+    ] = 1.0
     min_area_px: Annotated[NonNegative, Meta(description="Smaller defects are not reported.")] = 0
     min_area_mm2: Annotated[NonNegative, Meta(description="The same in mm²; needs the scale.")] = 0
     join_px: Annotated[int, Meta(ge=1, le=100, description="Pieces this close are one defect.")] = 24
@@ -63,3 +66,10 @@ class Recipe(Settings):
             raise ValueError("sizes in millimetres need the scale; set mm_per_col and mm_per_row")
         if any(zone.end <= zone.start for zone in self.ignore):
             raise ValueError("an ignore zone must end after it starts")
+
+    @property
+    def least_area_px(self) -> float:
+        """The smallest defect that is reported, by whichever limit is the stricter."""
+        if self.mm_per_col and self.mm_per_row:
+            return max(self.min_area_px, self.min_area_mm2 / (self.mm_per_col * self.mm_per_row))
+        return self.min_area_px

@@ -1,0 +1,115 @@
+"""From the screen's evidence to tiles."""
+
+import cv2
+import numpy as np
+
+from stripscan.stages.detect.interface import Tiles
+from stripscan.stages.messages import MARGIN, TILE, Band
+from stripscan.stages.recipe import Recipe
+from stripscan.stages.tile import kernels
+from stripscan.stages.tile.kernels import ONE
+from stripscan.stages.tile.messages import SPOT, Cutouts
+from stripscan.stages.tile.screen import STRONG, Evidence, clear_lane
+from stripscan.stages.track.messages import Surface
+
+_TILE_SPOTS = TILE // SPOT
+_TRACE_SPOTS = 16  # weak evidence this long may be the faint part of a defect in the next band
+_OUTLINE_SIGMAS = 3.0
+
+
+def ignored_lanes(recipe: Recipe, surface: Surface) -> list[np.ndarray]:
+    """Each ignore zone as its first and last + 1 column in every row."""
+    lanes = []
+    for zone in recipe.ignore:
+        span = np.array([[zone.start], [zone.end]]) / ((recipe.mm_per_col or 1) if zone.unit == "mm" else 1)
+        if zone.origin == "right_edge":
+            cols = surface.right - span[::-1]
+        else:
+            cols = span + (surface.left if zone.origin == "left_edge" else np.zeros_like(surface.left))
+        lanes.append(np.clip(cols, -1, 1 << 20).round().astype(np.int64))
+    return lanes
+
+
+def select(evidence: Evidence, rows: int, tiles: int) -> tuple[list[int], list[int]]:
+    """Return the suspect tiles, and those with only a trace. Weak evidence that is neither is erased.
+
+    Weak evidence counts where it touches strong evidence, even if that lies in the margin.
+    """
+    own = slice(MARGIN // SPOT, MARGIN // SPOT - (-rows // SPOT))
+    suspects: set[int] = set()
+    traces: set[int] = set()
+    busy = np.flatnonzero(evidence.strength.max(axis=0))
+    for cols in np.split(busy, np.flatnonzero(np.diff(busy) > 1) + 1):
+        strength = evidence.strength[:, cols[0] : cols[-1] + 1]
+        count, labels, boxes, _ = cv2.connectedComponentsWithStats((strength > 0).view(np.uint8))
+        strong = np.bincount(labels[strength >= STRONG], minlength=count) > 0
+        top, height = boxes[:, cv2.CC_STAT_TOP], boxes[:, cv2.CC_STAT_HEIGHT]
+        trace = ~strong & (height >= _TRACE_SPOTS) & ((top <= own.start) | (top + height >= own.stop))
+        trace[0] = False
+        strength *= (strong | trace)[labels]
+        for chosen, which in ((suspects, strong), (traces, trace)):
+            if which.any():
+                chosen.update((cols[which[labels[own]].any(axis=0)] // _TILE_SPOTS).tolist())
+    real = set(range(tiles))
+    return sorted(suspects & real), sorted(traces & real)
+
+
+def cut(
+    band: Band,
+    surface: Surface,
+    ignored: list[np.ndarray],
+    columns: list[int],
+    analysed: list[int],
+    evidence: Evidence | None,
+    noise: float,
+) -> Cutouts:
+    """Cut out these tiles. ``noise`` is that of the finest window."""
+    own = slice(band.above, band.above + band.rows)
+    shape = (TILE, len(columns) * TILE)
+    grey, contrast, inspected = np.zeros(shape, np.uint8), np.zeros(shape, np.float32), np.zeros(shape, np.uint8)
+    strength, found = np.zeros((2, _TILE_SPOTS, len(columns) * _TILE_SPOTS), np.float32)
+    pixels = np.ascontiguousarray(band.pixels[own])
+    light = (surface.profiles, surface.profile_of[own], surface.gain[own], surface.first[own], surface.last[own])
+    for index, column in enumerate(columns):
+        kernels.cut_tile(pixels, column * TILE, index * TILE, band.white, *light, grey, contrast, inspected)
+        for lane in ignored:
+            for picture in (contrast, inspected):
+                clear_lane(picture[:, index * TILE : (index + 1) * TILE], lane[:, own] - column * TILE)
+        if evidence is not None:
+            for source, target in zip(evidence, (strength, found), strict=True):
+                part = source[MARGIN // SPOT :, column * _TILE_SPOTS :][:_TILE_SPOTS, :_TILE_SPOTS]
+                target[: len(part), index * _TILE_SPOTS :][:, : part.shape[1]] = part
+    # A defect ends where it has half its contrast, unless that is down in the noise.
+    size = np.abs(found) * (strength > 0) / ONE
+    outline = np.copysign(np.maximum(size / 2, np.minimum(0.8 * size, _OUTLINE_SIGMAS * noise)), found)
+    positions = [columns.index(column) for column in analysed]
+    return Cutouts(columns, positions, grey, contrast, inspected, strength / STRONG, outline)
+
+
+def detector_tiles(band: Band, surface: Surface, cutouts: Cutouts, flat: np.ndarray, wants_colour: bool) -> Tiles:
+    """The analysed tiles as a detector takes them.
+
+    What is not inspected reads as clean strip, so that an edge is not salient. What a tile lacks at the picture's
+    side or end is mirrored. A calibrated ``flat`` field is divided out.
+    """
+    own = slice(band.above, band.above + band.rows)
+    grey, level = np.empty((2, len(cutouts.analysed), TILE, TILE), np.float32)
+    colour = np.empty((len(grey), TILE, TILE, 3), np.uint8) if wants_colour and band.colour is not None else None
+    profiles = surface.profiles / flat if len(flat) else surface.profiles
+    gain = surface.gain[own, None] / np.float32(band.white)
+    for index, position in enumerate(cutouts.analysed):
+        cols = slice(cutouts.columns[position] * TILE, (cutouts.columns[position] + 1) * TILE)
+        clean = profiles[:, cols][surface.profile_of[own]] * gain
+        contrast = cutouts.contrast[: band.rows, position * TILE :][:, : clean.shape[1]]
+        level[index] = mirrored(clean)
+        np.minimum(mirrored(clean + clean * contrast), 1, out=grey[index])
+        if colour is not None and band.colour is not None:
+            colour[index] = mirrored(band.colour[own, cols])
+    return Tiles(grey, level, colour)
+
+
+def mirrored(part: np.ndarray) -> np.ndarray:
+    """Fill a whole tile from its top left part."""
+    if part.shape[:2] == (TILE, TILE):
+        return part
+    return cv2.copyMakeBorder(part, 0, TILE - part.shape[0], 0, TILE - part.shape[1], cv2.BORDER_REFLECT)

@@ -1,0 +1,135 @@
+"""The screen: the mean contrast in windows of several shapes, against the strip's own noise in the same windows."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from stripscan.stages.messages import MARGIN, Band
+from stripscan.stages.tile import kernels
+from stripscan.stages.tile.kernels import LANE, ONE, SURROUND
+from stripscan.stages.tile.messages import SPOT
+from stripscan.stages.track.kernels import running_median
+from stripscan.stages.track.messages import Surface
+from stripscan.stages.track.series import median
+from stripscan.stages.track.settings import Calibration
+
+
+class Window(NamedTuple):
+    """Windows of one shape. They overlap by half each way."""
+
+    rows: int
+    cols: int
+    floor: float  # real steel has harmless marks that its noise does not predict, so less than this never alarms
+    ceiling: float = 2.0  # noise cannot excuse more than this
+
+
+WINDOWS = (
+    Window(4, 4, 0.18),
+    Window(8, 8, 0.10),
+    Window(16, 16, 0.08, 0.4),
+    Window(32, 4, 0.08),
+    Window(4, 32, 0.08),
+    Window(32, 8, 0.07),
+    Window(32, 32, 0.11, 0.3),
+)
+FINEST, QUOTED, BROAD = 0, 1, len(WINDOWS) - 1
+SIGMAS = 7.0
+_LEAST_STEP = 3 / 255  # of white: quantisation and compression leave steps of this size in a dim picture
+_SAMPLES = 1200
+_MAX_LANE_FACTOR = 2.5
+_CALIBRATED_SLACK = 1.2  # noise may exceed the calibrated noise by this factor before it raises the thresholds
+
+
+class Evidence(NamedTuple):
+    """For each SPOT of a band, from MARGIN rows above its first."""
+
+    strength: np.ndarray  # int16; STRONG is the threshold
+    contrast: np.ndarray  # int16; ONE is 100%
+
+
+STRONG = ONE // 16
+
+
+class Pyramid:
+    """A band's contrast, averaged over blocks of each size. The grid starts MARGIN rows above the band's own."""
+
+    def __init__(self, band: Band, surface: Surface, ignored: list[np.ndarray]) -> None:
+        height, width = (-(-size // SURROUND) * SURROUND for size in (band.rows + 2 * MARGIN, band.pixels.shape[1]))
+        finest = np.empty((height // 2, max(width, 2 * SURROUND) // 2), np.int16)
+        top = band.above - MARGIN
+        s = surface
+        pixels = np.ascontiguousarray(band.pixels)
+        kernels.bin_contrast(pixels, top, s.profiles, s.profile_of, s.gain, s.first, s.last, finest)
+        rows = np.clip(top + 2 * np.arange(len(finest)), 0, len(pixels) - 1) if ignored else None
+        for lane in ignored:
+            clear_lane(finest, (lane[:, rows] + np.array([[0], [1]])) // 2)
+        self._blocks = {(2, 2): finest}
+        self._surround = cv2.medianBlur(self.blocks(SURROUND, SURROUND), 5)
+
+    def blocks(self, rows: int, cols: int) -> np.ndarray:
+        if (rows, cols) not in self._blocks:
+            if rows > cols:
+                self._blocks[rows, cols] = kernels.halve_rows(self.blocks(rows // 2, cols))
+            else:
+                self._blocks[rows, cols] = kernels.halve_cols(self.blocks(rows, cols // 2))
+        return self._blocks[rows, cols]
+
+    def arguments(self, index: int) -> tuple[np.ndarray, int, int, np.ndarray]:
+        """The blocks of one shape of window, their size, and what they are compared with."""
+        rows, cols = WINDOWS[index].rows // 2, WINDOWS[index].cols // 2
+        # A broad stain is its own surround, so it is compared with the clean level alone.
+        return self.blocks(rows, cols), rows, cols, np.zeros_like(self._surround) if index == BROAD else self._surround
+
+    def noise(self) -> np.ndarray:
+        """The standard deviation of each shape of window, from quantiles that defects hardly move."""
+        sigmas = np.zeros(len(WINDOWS))
+        for index in range(len(WINDOWS)):
+            samples = kernels.sample_windows(*self.arguments(index), _SAMPLES)
+            if len(samples):
+                samples.sort()
+                if index == BROAD:  # a patch may cover most of these
+                    sigmas[index] = samples[len(samples) // 4] / 0.319
+                else:
+                    sigmas[index] = samples[len(samples) * 7 // 10] / 1.036
+        sigmas[BROAD] = min(sigmas[BROAD], 2 * sigmas[QUOTED])
+        return sigmas / ONE
+
+    def lane_factors(self) -> np.ndarray:
+        """How much rougher each lane is than most. A median keeps a defect from raising its own threshold."""
+        lanes = kernels.lane_roughness(self.blocks(4, 4), LANE // 4)
+        on_strip = np.flatnonzero(lanes)
+        factors = np.ones_like(lanes)
+        if len(on_strip):
+            rough = running_median(lanes[on_strip], 2)
+            factors[on_strip] = np.minimum(np.maximum(rough / median(rough), 1), _MAX_LANE_FACTOR)
+        return factors
+
+
+def clear_lane(picture: np.ndarray, lane: np.ndarray) -> None:
+    """Zero the columns [lane[0, row], lane[1, row]) of each row."""
+    start, stop = max(int(lane[0].min()), 0), min(int(lane[1].max()), picture.shape[1])
+    if start < stop:
+        cols = np.arange(start, stop)
+        picture[: lane.shape[1], start:stop][(cols >= lane[0, :, None]) & (cols < lane[1, :, None])] = 0
+
+
+def thresholds(noise: np.ndarray, factors: np.ndarray, levels: np.ndarray, calibration: Calibration) -> np.ndarray:
+    """The contrast that alarms, for each shape of window and each lane. ``levels`` are the lanes' shares of white."""
+    rough = noise[:, None] * factors
+    _, _, floors, ceilings = np.array(WINDOWS).T[:, :, None]
+    if calibration.thresholds:
+        usual = _CALIBRATED_SLACK * np.array(calibration.noise)[:, None]
+        limits = np.maximum(np.array(calibration.thresholds)[:, None], np.where(rough > usual, SIGMAS * rough, 0))
+    else:
+        limits = np.maximum(floors, np.minimum(SIGMAS * rough, ceilings))
+    result: np.ndarray = np.maximum(limits, _LEAST_STEP / levels).astype(np.float32)
+    return result
+
+
+def screen(pyramid: Pyramid, limits: np.ndarray) -> Evidence | None:
+    """Test every window. Return None if not one is even weak evidence."""
+    shape = pyramid.blocks(SPOT, SPOT).shape
+    evidence = Evidence(np.zeros(shape, np.int16), np.zeros(shape, np.int16))
+    marked = sum(kernels.mark_windows(*pyramid.arguments(i), limits[i], *evidence) for i in range(len(WINDOWS)))
+    return evidence if marked else None

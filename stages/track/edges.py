@@ -1,0 +1,143 @@
+"""The strip's edges. Positions here are depths: columns counted inwards from the picture's side."""
+
+import numpy as np
+from msgspec import Struct
+
+from stripscan.stages.track.kernels import MAX_WIDTH_CHANGE_PX, follow_edge, running_median, trace_edge
+from stripscan.stages.track.series import column_medians, median, runs
+
+MIN_WIDTH_PX = 320  # a narrower picture is a crop, in which a patch at the side would pass for background
+_STEP_PX = 12  # half the width of the softest edge
+_DARK_RATIO, _DARK_LEVEL = 0.62, 0.2
+_BRIGHT_RATIO, _BRIGHT_LEVEL = 1.25, 0.7
+_MIN_GUARD_PX, _MAX_GUARD_PX = 2, 40
+_RIM_CONTRAST = 0.05
+
+
+class Edge(Struct):
+    """One side's state."""
+
+    depth: float = 0.0
+    backdrop: float | None = None  # the background's level, once it has been seen
+    bright: bool = False
+    speed: float = 0.0
+    coasted: float = 0.0
+    deepest: float = 0.0
+    lost: bool = True  # rows have passed unseen, so the edge may have moved
+
+
+def find_edges(rows: np.ndarray, background: str) -> tuple[Edge, Edge]:
+    """Find both edges with no history, from sample rows on which white is 1."""
+    levels = column_medians(rows)
+    grain = np.abs(np.diff(rows, axis=0)).mean(axis=0) if len(rows) > 1 else np.zeros_like(levels)
+    width = len(levels)
+    options = []
+    for bright in (False, True):
+        if background in ("auto", "bright" if bright else "dark"):
+            left, right = (_outer_step(levels[::way], bright) for way in (1, -1))
+            if 0 < left.depth + right.depth < width - 2 * _STEP_PX:
+                options.append((left, right))
+    if background == "auto":
+        options = [option for option in options if _is_plausible(option, levels, grain)]
+    # One step reads as strip on a dark background or as strip beside a bright one. Steel is the rougher side.
+    return max(options, key=lambda option: _roughness(option, grain), default=(Edge(), Edge()))
+
+
+def _outer_step(levels: np.ndarray, bright: bool) -> Edge:
+    """The first step from the side that could lead from background to strip."""
+    padded = np.pad(running_median(np.ascontiguousarray(levels), 2), _STEP_PX, mode="edge") + 0.01
+    outside, inside = padded[: -2 * _STEP_PX], padded[2 * _STEP_PX :]
+    steps = outside > _BRIGHT_RATIO * inside if bright else (outside < 0.7 * inside) & (inside - outside > 0.04)
+    for start, stop in runs(steps):
+        middle = (outside[start] + inside[stop - 1]) / 2
+        depth = start + int(np.argmax((levels[start:stop] > middle) != bright))
+        backdrop = median(levels[max(depth - 4 * _STEP_PX, 0) : max(depth, 1)])
+        strip = median(levels[depth : depth + 12 * _STEP_PX])
+        most = median(levels[: max(depth, 1)])
+        if depth and (
+            min(backdrop, most) > _BRIGHT_RATIO * strip if bright else max(backdrop, most) < _DARK_RATIO * strip
+        ):
+            return Edge(float(depth), backdrop, bright)
+    return Edge(bright=bright)
+
+
+def _parts(option: tuple[Edge, Edge], values: np.ndarray) -> tuple[float, float]:
+    """The median on the strip and beside it."""
+    first, last = int(option[0].depth), len(values) - int(option[1].depth)
+    return median(values[first:last]), median(np.concatenate([values[:first], values[last:]]))
+
+
+def _is_plausible(option: tuple[Edge, Edge], levels: np.ndarray, grain: np.ndarray) -> bool:
+    """Background is far from mid-grey, or smooth; otherwise this is a patch on strip that fills the picture."""
+    (strip, beside), (strip_grain, beside_grain) = _parts(option, levels), _parts(option, grain)
+    smoother = beside_grain / (beside + 0.01) < 0.6 * strip_grain / (strip + 0.01)
+    if option[0].bright:
+        return (smoother and beside > 0.5) or (beside > _BRIGHT_LEVEL and beside_grain <= 1.1 * strip_grain)
+    return beside < _DARK_LEVEL or smoother
+
+
+def _roughness(option: tuple[Edge, Edge], grain: np.ndarray) -> float:
+    strip, beside = _parts(option, grain)
+    sides = sum(edge.depth > 0 for edge in option)
+    return (strip + 0.001) / (beside + 0.001) * sides * (0.8 if option[0].bright else 1)
+
+
+def follow(
+    edge: Edge, pixels: np.ndarray, white: int, rows: np.ndarray, levels: np.ndarray, own: slice, right: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Advance one edge over a band. Return its depth in each sampled row, and the depth at which inspection starts.
+
+    ``levels`` is clean strip's level beside this edge in each sampled row. ``own`` picks those that are not margin.
+    """
+    side = pixels[:, ::-1] if right else pixels
+    depths = _measure(edge, pixels, white, rows, levels, right)
+    if edge.backdrop is None and not depths.any():
+        edge.lost = False
+        return depths, depths
+    # A speck on the background is not the edge.
+    steady = running_median(depths, 2)
+    depths = np.maximum(depths, steady)
+    tolerance = 3 + min(6 * median(np.abs(depths - running_median(depths, 6))), 9)
+    if edge.lost and (edge.backdrop is not None and depths[own.start] - edge.depth <= MAX_WIDTH_CHANGE_PX):
+        edge.depth, edge.speed, edge.coasted = float(depths[own.start]), 0.0, 0.0
+    state = np.array([edge.depth, edge.speed, edge.coasted, edge.deepest])
+    line = np.empty_like(depths)
+    line[own] = follow_edge(depths[own], state, tolerance)
+    edge.depth, edge.speed, edge.coasted, edge.deepest = state.tolist()
+    edge.lost = False
+    line[own.stop :] = follow_edge(depths[own.stop :], state, tolerance)
+    line[: own.start] = np.maximum(depths[: own.start], line[own.start])
+
+    intact = (depths - line <= tolerance) & (depths > 0)
+    guard = _MIN_GUARD_PX
+    if intact.any():
+        picks = np.flatnonzero(intact)[::2]
+        across = depths[picks, None].astype(np.intp) + np.arange(-_STEP_PX, 2 * _MAX_GUARD_PX)
+        section = column_medians(side[rows[picks, None], np.minimum(np.maximum(across, 0), side.shape[1] - 1)]) / white
+        edge.backdrop = float(section[0])
+        guard += _rim_px(section[_STEP_PX:])
+    start = np.where(intact, np.maximum(line, depths), line)
+    return line, np.where(start >= 0.5, start + guard, 0)
+
+
+def _measure(
+    edge: Edge, pixels: np.ndarray, white: int, rows: np.ndarray, levels: np.ndarray, right: bool
+) -> np.ndarray:
+    if edge.backdrop is None:
+        # The edge has been out of view. Look for a background of either kind coming in.
+        limits = (np.minimum(levels / 2, _DARK_LEVEL), np.maximum(levels * _BRIGHT_RATIO * 1.1, _BRIGHT_LEVEL))
+        dark, bright = (trace_edge(pixels, rows, limits[kind] * white, bool(kind), right, 0) for kind in (0, 1))
+        edge.bright = bool(bright.sum() > dark.sum())
+        return bright if edge.bright else dark
+    halfway = (levels + edge.backdrop) / 2
+    # The limit keeps the threshold clear of the strip's own texture when the light dims or flares.
+    limit = np.maximum(halfway, 1.12 * levels) if edge.bright else np.minimum(halfway, 0.8 * levels)
+    start = min(max(int(edge.depth) - 4 * _STEP_PX, 0), pixels.shape[1] - 1)
+    return trace_edge(pixels, rows, np.minimum(limit, 0.99) * white, edge.bright, right, start)
+
+
+def _rim_px(section: np.ndarray) -> int:
+    """How far in the edge's own blur, shadow or glint reaches. It ends where the level stays settled."""
+    plateau = median(section[_MAX_GUARD_PX // 2 :])
+    settled = np.abs(section[:_MAX_GUARD_PX] - plateau) <= _RIM_CONTRAST * plateau + 0.004
+    return next((start for start, stop in runs(settled) if stop - start >= 4 + start // 2), _MAX_GUARD_PX)

@@ -1,0 +1,134 @@
+"""The tracker's loops. They read one row in four."""
+
+import numpy as np
+from numba import boolean, float32, float64, int64
+
+from stripscan.stages.jit import array, kernel
+
+CELL_ROWS, CELL_COLS = 8, 16
+SAMPLE_ROWS = 4  # between sampled rows, so a cell has two
+
+_PIXELS = (array("uint8", 2), array("uint16", 2))
+_ROWS, _VALUES = array("int64", 1), array("float32", 1)
+
+# The edge filter: critically damped, with a time constant of about 25 rows. Wander passes and a notch does not.
+_ALPHA, _BETA = 0.3, 0.025
+_MAX_WANDER = 0.35 * SAMPLE_ROWS  # columns a sample
+_CALM_SAMPLES = 8
+MAX_WIDTH_CHANGE_PX = 128
+
+
+@kernel(*((pixels, _ROWS, float32) for pixels in _PIXELS))
+def cell_means(pixels: np.ndarray, rows: np.ndarray, scale: float) -> np.ndarray:
+    """The mean of each pair of sampled rows over CELL_COLS columns, times ``scale``."""
+    width = pixels.shape[1]
+    whole = width // CELL_COLS
+    cells = np.empty((len(rows) // 2, (width + CELL_COLS - 1) // CELL_COLS), np.float32)
+    sums = np.empty(width, np.int32)
+    for i in range(len(cells)):
+        upper, lower = pixels[rows[2 * i]], pixels[rows[2 * i + 1]]
+        for x in range(width):
+            sums[x] = np.int32(upper[x]) + np.int32(lower[x])
+        for j in range(whole):
+            total = 0
+            for k in range(CELL_COLS):
+                total += sums[np.uint64(j * CELL_COLS + k)]
+            cells[i, j] = np.float32(np.int32(total)) * scale / np.float32(2 * CELL_COLS)
+        if whole < cells.shape[1]:
+            total = 0
+            for x in range(whole * CELL_COLS, width):
+                total += sums[x]
+            cells[i, whole] = total * scale / (2 * (width - whole * CELL_COLS))
+    return cells
+
+
+@kernel((array("float32", 2), float64, float64, float64))
+def follow_gain(ratios: np.ndarray, gain: float, tolerance: float, least_share: float) -> np.ndarray:
+    """Each row's gain, from its sorted log ratios to the profile: the median of those near the last row's gain.
+
+    So a patch may cover most of the width and not be taken for a change of light. Only when less than
+    ``least_share`` of the row is as before has the light, or the steel, changed.
+    """
+    gains = np.empty(len(ratios), np.float32)
+    count = ratios.shape[1]
+    for i in range(len(ratios)):
+        low = high = 0
+        for j in range(count):
+            low += ratios[i, j] < gain - tolerance
+            high += ratios[i, j] <= gain + tolerance
+        if high - low < least_share * count:
+            low, high = 0, count
+        gain = (ratios[i, (low + high - 1) // 2] + ratios[i, (low + high) // 2]) / 2
+        gains[i] = gain
+    return gains
+
+
+@kernel(*((pixels, _ROWS, _VALUES, boolean, boolean, int64) for pixels in _PIXELS))
+def trace_edge(
+    pixels: np.ndarray, rows: np.ndarray, thresholds: np.ndarray, bright: bool, right: bool, start: int
+) -> np.ndarray:
+    """How far from the picture's side the strip begins in each row, searching from ``start`` columns in.
+
+    Strip is three pixels in a row on the far side of the threshold from the background.
+    """
+    width = pixels.shape[1]
+    depths = np.empty(len(rows), np.float32)
+    for i in range(len(rows)):
+        row, x, run = pixels[rows[i]], start, 0
+        while x > 0 and (row[width - 1 - x if right else x] > thresholds[i]) != bright:
+            x -= 1
+        while x < width and run < 3:
+            run = run + 1 if (row[width - 1 - x if right else x] > thresholds[i]) != bright else 0
+            x += 1
+        depths[i] = x - run
+    return depths
+
+
+@kernel((_VALUES, array("float64", 1, writable=True), float64))
+def follow_edge(depths: np.ndarray, state: np.ndarray, tolerance: float) -> np.ndarray:
+    """Where the edge would be without its notches: an α-β filter that coasts while the edge is too far in.
+
+    ``state`` is the position, its speed, the samples coasted and the deepest excursion in them; it is advanced.
+    """
+    position, speed, coasted, deepest = state[0], state[1], state[2], state[3]
+    line = np.empty(len(depths), np.float32)
+    for i in range(len(depths)):
+        position = max(position + speed, 0.0)
+        error = depths[i] - position
+        if error > tolerance:
+            coasted, deepest, speed = coasted + 1, max(deepest, error), 0.97 * speed
+            calm = i >= _CALM_SAMPLES and abs(depths[i] - depths[i - _CALM_SAMPLES]) < _MAX_WANDER * _CALM_SAMPLES / 2
+            wandered = error < min(deepest / 2, _MAX_WANDER * coasted)
+            narrowed = coasted * SAMPLE_ROWS > 400 + 5 * error
+            if calm and error <= MAX_WIDTH_CHANGE_PX and (wandered or narrowed):
+                position, coasted, deepest = depths[i], 0.0, 0.0
+        elif error < -tolerance or coasted > 0:
+            position, coasted, deepest = min(position, depths[i]), 0.0, 0.0
+        else:
+            position += _ALPHA * error
+            speed = min(max(speed + _BETA * error, -_MAX_WANDER), _MAX_WANDER)
+        line[i] = position
+    state[0], state[1], state[2], state[3] = position, speed, coasted, deepest
+    # An edge that comes out faster than any wander was in a notch until then.
+    for i in range(len(depths) - 2, -1, -1):
+        line[i] = min(line[i], line[i + 1] + 2 * _MAX_WANDER)
+    return line
+
+
+@kernel((_VALUES, int64))
+def running_median(values: np.ndarray, reach: int) -> np.ndarray:
+    """The median of each value with ``reach`` neighbours a side, mirrored at the ends."""
+    count = len(values)
+    medians = np.empty(count, np.float32)
+    window = np.empty(2 * reach + 1, np.float32)
+    for i in range(count):
+        for k in range(len(window)):
+            j = abs(i + k - reach)
+            window[k] = values[max(min(j, 2 * count - 2 - j), 0)]
+        for k in range(len(window)):
+            below = 0
+            for j in range(len(window)):
+                below += (window[j] < window[k]) | ((window[j] == window[k]) & (j < k))
+            if below == reach:
+                medians[i] = window[k]
+    return medians
