@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, field
 
 from stripscan.pipeline.stage import Message
 from stripscan.stages.messages import GapCause, Picture, Range
-from stripscan.stages.recipe import Recipe, Severity
+from stripscan.stages.recipe import Grade, Recipe, Severity
 
 VERSION = 1
 RangeMm = tuple[float, float]
@@ -68,6 +68,29 @@ class GapEvent(Placed, tag="gap", kw_only=True):
     detail: str = ""
 
 
+class Periodic(Placed, tag="periodic", kw_only=True):
+    """Defects repeat at one place across the strip. It is published again only if the period proves to be half."""
+
+    period_rows: float
+    repeats: Annotated[int, Meta(description="How many have been seen.")]
+    period_mm: float | None = None
+    diameter_mm: Annotated[float | None, Meta(description="Of the roll that fits the period.")] = None
+    roll: Annotated[str | None, Meta(description="The configured rolls that fit, best first, joined by `or`.")] = None
+
+
+class RollMark(Struct, kw_only=True):
+    """A `periodic` event, brought up to its last repeat."""
+
+    id: str
+    rows: Range
+    cols: Range
+    period_rows: float
+    repeats: int
+    period_mm: float | None = None
+    diameter_mm: float | None = None
+    roll: str | None = None
+
+
 class CoilStarted(Event, tag="coil_start", kw_only=True):
     """A coil begins."""
 
@@ -97,6 +120,19 @@ class CoilEnded(Event, tag="coil_end", kw_only=True):
     ] = None
     faults: Annotated[list[str], Meta(description="Every health fault that the picture gave.")] = []
     events_not_stored: int = 0
+    roll_marks: Annotated[list[RollMark], Meta(description="The 32 that were seen last.")] = []
+    grade: Grade = "hold"
+    reasons: Annotated[list[str], Meta(description="Why it is not `pass`, for people to read.")] = []
+
+    def withhold(self, reason: str) -> None:
+        """Keep the coil from passing."""
+        self.grade = "reject" if self.grade == "reject" else "hold"
+        if reason not in self.reasons:
+            self.reasons = [*self.reasons, reason]
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        self.withhold("the inspection was interrupted")
 
 
 class Heartbeat(Event, tag="heartbeat", kw_only=True):
@@ -109,10 +145,11 @@ class Heartbeat(Event, tag="heartbeat", kw_only=True):
     coil_seq: Annotated[int, Meta(description="The `seq` just before the latest coil began.")]
     rows_total: int = 0
     defects: int = 0
+    grade: Annotated[Grade | None, Meta(description="Of the open coil so far; null between coils.")] = None
     stages: dict[str, dict[str, float]] = {}
 
 
-StoredEvent = Alarm | Defect | GapEvent | CoilStarted | CoilEnded
+StoredEvent = Alarm | Defect | GapEvent | Periodic | CoilStarted | CoilEnded
 AnyEvent = StoredEvent | Heartbeat
 
 

@@ -1,5 +1,6 @@
 """What counts as a defect on one product. A recipe can change between coils, so every band carries its own."""
 
+from math import pi
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -8,6 +9,7 @@ from stripscan.stages.settings import Settings
 
 Severity = Literal["minor", "major", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("minor", "major", "critical")
+Grade = Literal["pass", "hold", "reject"]
 Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 
@@ -36,6 +38,52 @@ class IgnoreZone(Settings):
     unit: Annotated[Literal["mm", "px"], Meta(description="Unit of `start` and `end`; mm needs the scale.")] = "mm"
 
 
+class GradeRule(Settings):
+    """A coil with more than `max_count` such defects gets the rule's grade."""
+
+    grade: Annotated[Literal["hold", "reject"], Meta(description="The grade that the rule gives.")] = "hold"
+    severity: Annotated[Severity, Meta(description="Defects of this severity or worse count.")] = "minor"
+    classes: Annotated[tuple[str, ...], Meta(description="Classes that count; empty means all.")] = ()
+    max_count: Annotated[int, Meta(ge=0, description="This many are allowed.")] = 0
+    within_m: Annotated[
+        Positive | None, Meta(description="Count in any stretch this long, not in the whole coil; needs the scale.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.within_m and self.max_count > 500:
+            raise ValueError("with within_m, max_count is at most 500; count in a shorter stretch")
+
+
+class Grading(Settings):
+    """When a coil is held or rejected."""
+
+    max_uninspected: Annotated[
+        float, Meta(ge=0, le=0.5, description="A coil with a greater share of its length in gaps is held.")
+    ] = 0.0
+    max_degraded: Annotated[
+        float, Meta(ge=0, le=0.5, description="A coil with a greater share of its length degraded is held.")
+    ] = 0.05
+    roll_mark: Annotated[Grade, Meta(description="The best grade of a coil with a roll mark.")] = "hold"
+    rules: Annotated[tuple[GradeRule, ...], Meta(description="The worst grade wins; none is `pass`.")] = (
+        GradeRule(grade="reject", severity="critical"),
+        GradeRule(grade="hold", severity="major"),
+        GradeRule(grade="hold", max_count=100),
+    )
+
+
+class Roll(Settings):
+    """A roll of the line, so that its marks can be named."""
+
+    name: Annotated[str, Meta(min_length=1, max_length=100, description="As the mill calls it.")]
+    diameter_mm: Annotated[Positive, Meta(description="Its diameter.")]
+    elongation: Annotated[Positive, Meta(description="How many times longer the strip is at the camera.")] = 1.0
+    tolerance: Annotated[float, Meta(gt=0, le=0.5, description="How far a period may be off; 0.03 is 3%.")] = 0.03
+
+    @property
+    def period_mm(self) -> float:
+        return pi * self.diameter_mm * self.elongation
+
+
 class Recipe(Settings):
     """The product: scale, sensitivity, sizes and severity."""
 
@@ -58,10 +106,13 @@ class Recipe(Settings):
         SeverityRule(severity="critical", min_area_px=40000),
         SeverityRule(severity="critical", min_area_px=1000, min_contrast=0.6),
     )
+    grading: Grading = Grading()
+    rolls: Annotated[tuple[Roll, ...], Meta(description="Rolls that may mark the strip; needs the scale.")] = ()
 
     def __post_init__(self) -> None:
         sizes = [self.min_area_mm2, *(zone.unit == "mm" for zone in self.ignore)]
         sizes += [rule.min_area_mm2 or rule.min_length_mm or rule.min_width_mm for rule in self.severity]
+        sizes += [len(self.rolls), *(rule.within_m or 0 for rule in self.grading.rules)]
         if any(sizes) and not (self.mm_per_col and self.mm_per_row):
             raise ValueError("sizes in millimetres need the scale; set mm_per_col and mm_per_row")
         if any(zone.end <= zone.start for zone in self.ignore):

@@ -6,7 +6,10 @@ from msgspec import Struct, field, structs
 
 from stripscan.stages.events import Alarm, CoilEnded, Defect, GapEvent, StoredEvent
 from stripscan.stages.merge.defects import Changes, Defects
+from stripscan.stages.merge.grading import Grader
 from stripscan.stages.merge.measure import describe, place, scaled
+from stripscan.stages.merge.periodic import Repeats
+from stripscan.stages.merge.rolls import describe_train, enter
 from stripscan.stages.messages import Findings, Gap, Picture, Span
 from stripscan.stages.recipe import Recipe
 
@@ -28,6 +31,8 @@ class Coil(Struct, kw_only=True):
     totals: CoilEnded
     recipe: Recipe
     defects: Defects = field(default_factory=Defects)
+    repeats: Repeats = field(default_factory=Repeats)
+    grader: Grader = field(default_factory=Grader)
     gap: OpenGap | None = None
     estimated: bool = False
     width_sum_px: float = 0
@@ -60,13 +65,19 @@ class Coil(Struct, kw_only=True):
         self._end_gap()
         if self.contrasts:
             self._note_contrast()
-        self.events.append(structs.replace(self.so_far(), interrupted=interrupted))
+        totals = self.so_far()
+        if interrupted:
+            totals.interrupt()
+        self.events.append(totals)
 
     def so_far(self) -> CoilEnded:
         totals = self.totals
         width_px = round(self.width_sum_px / self.width_rows, 1) if self.width_rows else None
+        grade, reasons = self.grader.judge(totals, self.recipe)
         return structs.replace(
             totals,
+            grade=grade,
+            reasons=reasons,
             # Rounded down, so that a coil with a gap never shows as whole.
             coverage=totals.rows_inspected * 10**6 // max(1, totals.rows_total) / 10**6,
             length_mm=scaled(totals.rows_total, self.recipe.mm_per_row),
@@ -131,6 +142,7 @@ class Coil(Struct, kw_only=True):
 
     def _report_gap(self, entry: OpenGap, *, still_open: bool) -> None:
         gap = entry.gap
+        self.grader.note_gap(gap.rows, still_open=still_open)
         self.events.append(
             GapEvent(
                 id=f"{self.totals.inspection}-g{entry.number}",
@@ -149,8 +161,19 @@ class Coil(Struct, kw_only=True):
         for defect in changes.ended:
             fields = describe(defect, self.recipe) | {"merged_ids": list(map(self._id, defect.merged))}
             self.events.append(Defect(id=self._id(defect.number), position_estimated=self.estimated, **fields))
+        if changes.ended:
+            self._assess([event for event in self.events[-len(changes.ended) :] if isinstance(event, Defect)])
         self.totals.defects += len(changes.ended)
         self.pictures += [(self._id(number), picture) for number, picture in changes.pictures]
+
+    def _assess(self, ended: list[Defect]) -> None:
+        totals = self.totals
+        for defect in ended:
+            self.grader.add(defect, self.recipe)
+        for train in self.repeats.add(ended, totals.image_width_px):
+            mark = describe_train(train, totals.inspection, self.recipe)
+            totals.roll_marks, news = enter(totals.roll_marks, mark, self.recipe)
+            self.events += [structs.replace(event, position_estimated=self.estimated) for event in news]
 
     def _id(self, number: int) -> str:
         return f"{self.totals.inspection}-{number}"

@@ -113,7 +113,7 @@ class Outlet(ExitStack):
         )
         if coil:
             beat.coil, beat.inspection = coil.coil, coil.inspection
-            beat.rows_total, beat.defects = coil.rows_total, coil.defects
+            beat.rows_total, beat.defects, beat.grade = coil.rows_total, coil.defects, coil.grade
         self._events.send_multipart([b"heartbeat", encode(beat)])
 
     def _answer(self) -> None:

@@ -55,7 +55,8 @@ def close_interrupted(log: Log) -> list[tuple[str, bytes]]:
                 position_estimated=True,
             )
         )
-        closing.append(structs.replace(totals, interrupted=True))
+        totals.interrupt()
+        closing.append(totals)
         events += [structs.replace(event, coil=coil, camera=log.camera, inspection=inspection) for event in closing]
     if not events:
         return []

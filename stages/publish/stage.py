@@ -45,9 +45,7 @@ class Publish(Stage[Report, Published]):
             event.seq, event.time = seq, stamp
             if isinstance(event, CoilStarted):
                 state.not_stored = 0
-        for totals in *message.events, message.so_far:
-            if isinstance(totals, CoilEnded):
-                totals.events_not_stored = state.not_stored
+        _note_losses(message, state.not_stored)
         encoded = self._store(self._log, message) if self._log else None
         if self._log and self._room_for_crops:
             with suppress(OSError):  # pictures are the first thing to give up
@@ -55,6 +53,7 @@ class Publish(Stage[Report, Published]):
                     write_crop(self._log.folder, defect_id, picture)
         if encoded is None and self._log:
             state.not_stored += len(message.events)
+            _note_losses(message, state.not_stored)
             for event in message.events:
                 event.seq, event.durable = None, False
         else:
@@ -105,6 +104,13 @@ class Publish(Stage[Report, Published]):
     def close(self) -> None:
         if self._log:
             self._log.close()
+
+
+def _note_losses(report: Report, not_stored: int) -> None:
+    for totals in *report.events, report.so_far:
+        if isinstance(totals, CoilEnded) and not_stored:
+            totals.events_not_stored = not_stored
+            totals.withhold("some events could not be stored")
 
 
 def _keep_model(store: Path, model: str | None) -> str | None:
