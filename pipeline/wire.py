@@ -65,6 +65,7 @@ class Codec:
     def decode(self, frames: Sequence[Frame], slot: Frame | None = None) -> Message:
         self._frames, self._slot, self._in_slot = list(frames[1:]), slot, {}
         message: Message = self._decoder.decode(frames[0])
+        self._slot = None  # or it would stay mapped until the next garbage collection
         return message
 
     def _put(self, array: object) -> tuple[str, tuple[int, ...], int, object]:

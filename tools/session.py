@@ -73,6 +73,8 @@ class Session(ExitStack):
                 self.tally.add(batch)
                 self._last_event_s = time.monotonic()
                 yield batch
+            if self.tally.damage and not self.config.source.live:
+                raise UserError(self.tally.damage)
         finally:
             if self.config.output.summary and self.control.started_s:
                 Path(self.config.output.summary).write_text(json.dumps(self.summary(), indent=2) + "\n")

@@ -32,7 +32,5 @@ def run(args: argparse.Namespace) -> int:
             for _ in session:
                 pass
         session.close()  # while signals are still caught
-    if session.tally.damage and not config.source.live:
-        raise UserError(session.tally.damage)
     log.info("%s", closing_line(session))
     return 0

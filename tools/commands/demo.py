@@ -1,0 +1,51 @@
+"""Generate a coil with known defects, inspect it through the real pipeline, and compare found with planted."""
+
+import argparse
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+from stripscan.pipeline.scratch import scratch_folder
+from stripscan.tools.config_file import FLAGS, add_config_arguments, config_from_arguments
+from stripscan.tools.generate import Coil, Match, match
+from stripscan.tools.pictures import coil_picture, write_png
+from stripscan.tools.session import Session, draining_on_signals
+from stripscan.tools.terminal import closing_line, live_view
+
+DEFAULTS = ["store.dir=stripscan-demo", "source.coil=DEMO", "recipe.mm_per_col=0.5", "recipe.mm_per_row=0.5"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=1, help="picks the coil")
+    add_config_arguments(parser, *(flag for flag in FLAGS if flag != "--cti"))
+    parser.set_defaults(set=list(DEFAULTS))
+
+
+def run(args: argparse.Namespace) -> int:
+    coil = Coil(width=2048, rows=12_000, seed=abs(args.seed)).with_defects(18)
+    with scratch_folder() as folder:
+        config = config_from_arguments(args, {"source.path": str(folder / "demo.npy")})
+        coil.save(config.source.path)
+        with Session(config) as session:
+            with draining_on_signals(session.control), live_view(session):
+                defects = [json.loads(body) for batch in session for kind, body in batch.events if kind == "defect"]
+            passed = [defect for defect in coil.defects if defect.rows[0] < session.tally.totals()["rows_total"]]
+            result = match(passed, [(defect["rows"], defect["cols"]) for defect in defects])
+            picture = Path(config.store.dir or ".") / "demo.png"
+            write_png(picture, coil_picture(coil, defects, result.missed))
+            lines = [*_table(result), closing_line(session), f"Picture: {picture}"]
+            print("\n".join(lines), file=sys.stderr if config.output.events == "-" else sys.stdout, flush=True)
+    return 0
+
+
+def _table(result: Match) -> list[str]:
+    counts = [Counter(defect.kind for defect in part) for part in (result.once, result.repeated, result.missed)]
+    planted = sum(counts, Counter[str]())
+    row = "{:<10}{:>9}{:>12}{:>10}{:>8}".format
+    return [
+        row("", "planted", "found once", "repeated", "missed"),
+        *(row(kind, planted[kind], *(count[kind] for count in counts)) for kind in sorted(planted)),
+        f"Found {len(result.once) + len(result.repeated)} of {planted.total()} planted defects, "
+        f"with {len(result.false)} false alarms.",
+    ]
