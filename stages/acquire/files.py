@@ -13,6 +13,7 @@ from stripscan.stages.acquire.bands import unnamed_coil
 from stripscan.stages.acquire.frames import Frame, Pause, Picture, grey_or_rgb
 from stripscan.stages.acquire.images import IMAGE_SUFFIXES, list_images, read_pages
 from stripscan.stages.acquire.mapped import read_npy, upright
+from stripscan.stages.acquire.recording import is_recording, read_recording
 from stripscan.stages.acquire.settings import Direction
 from stripscan.stages.config import Config
 from stripscan.stages.messages import CoilStart, Gap
@@ -29,6 +30,8 @@ def open_file(config: Config) -> Iterator[Item]:
     if not os.access(path, os.R_OK) or not (path.is_file() or path.is_dir()):
         raise UserError(f"{path} does not exist, or is not a readable file or folder; check the path")
     pictures: Iterator[Picture | Frame | Gap | None]
+    if path.is_dir() and is_recording(path):
+        return read_recording(path, source.coil, config.recipe)
     if path.is_dir():
         if not (paths := list_images(path)):
             raise UserError(f"{path} holds no images; give a folder of PNG, BMP, TIFF or JPEG frames")

@@ -44,7 +44,7 @@ class CameraSettings(Settings):
         Meta(description="`[name, value]` pairs, written in this order and read back. `true` runs a command."),
     ] = ()
     buffer_s: Annotated[
-        float, Meta(gt=0, le=60, description="The driver's buffers hold this much strip, up to 1 GB.")
+        float, Meta(gt=0, le=60, description="The driver's buffers hold this much strip, up to 512 MB.")
     ] = 1.0
     backlog_s: Annotated[
         float, Meta(gt=0, le=60, description="Rows that wait longer for the pipeline become an `overload` gap.")

@@ -17,7 +17,15 @@ class Acquire(Source):
     """
 
     def __init__(self, config: Config, frames: Iterable[np.ndarray] | None = None) -> None:
-        self._source: Source = Replay(config, open_file(config) if frames is None else open_arrays(frames, config))
+        self._source: Source
+        if frames is not None:
+            self._source = Replay(config, open_arrays(frames, config))
+        elif config.source.live:
+            from stripscan.stages.acquire.live import Live  # harvesters is slow to import
+
+            self._source = Live(config)
+        else:
+            self._source = Replay(config, open_file(config))
 
     def read(self) -> Message | None:
         return self._source.read()
