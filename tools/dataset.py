@@ -14,6 +14,7 @@ from stripscan.pipeline.errors import UserError
 from stripscan.stages.acquire.bands import WHITES
 from stripscan.stages.acquire.images import list_images, read_image
 from stripscan.stages.detect.example import Example
+from stripscan.stages.messages import TILE
 from stripscan.tools.masks import PAINTED, read_mask
 
 MAX_CLASSES, MAX_NAME = 254, 100
@@ -52,6 +53,14 @@ class Dataset:
 
     def part(self, entries: Sequence[Entry]) -> "Dataset":
         return replace(self, entries=tuple(entries))
+
+    def defective(self) -> "Dataset":
+        return self.part([entry for entry in self.entries if entry.main_label])
+
+    @property
+    def has_photographs(self) -> bool:
+        """Whether some picture with a defect is in colour and larger than a tile."""
+        return any(entry.coloured and entry.size_px > TILE**2 for entry in self.defective().entries)
 
 
 def open_dataset(path: str | Path) -> Dataset:
@@ -126,7 +135,8 @@ def _read(image: Path, mask: Path, classes: int) -> Example:
         if (pixels != pixels[..., :1]).any():
             colour = cv2.convertScaleAbs(pixels, alpha=255 / white)
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    return Example(image.stem, pixels, white, _as_stored(read_mask(mask, classes), image, pixels.shape), colour)
+    name = image.stem.encode(errors="replace").decode()  # a file's name need not be valid text
+    return Example(name, pixels, white, _as_stored(read_mask(mask, classes), image, pixels.shape), colour)
 
 
 def _as_stored(labels: np.ndarray, image: Path, shape: tuple[int, ...]) -> np.ndarray:

@@ -9,7 +9,10 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from stripscan.stages.config import Config
 from stripscan.stages.detect.example import Example
+from stripscan.stages.detect.interface import Detector
+from stripscan.stages.segment.image import segment_image
 from stripscan.stages.segment.threshold import otsu_mask
 from stripscan.tools.evaluation import metrics
 
@@ -103,10 +106,10 @@ class Tally:
         classified = any(score.class_name for score in self.images)
         return {name: _summarise(scores, classified) for name, scores in groups.items() if scores}
 
-    def curves(self) -> dict[str, dict[str, np.ndarray]]:
+    def curves(self) -> dict[str, dict[str, list[float]]]:
         """The mean curves of each group, at the thresholds 0 to 255."""
         return {
-            group: {name: total / summary.images for name, total in self._curve_sums[group].items()}
+            group: {name: (total / summary.images).round(6).tolist() for name, total in self._curve_sums[group].items()}
             for group, summary in self.summaries().items()
         }
 
@@ -118,6 +121,25 @@ class Tally:
         if len(self.worst) < WORST_KEPT or merit < self.worst[-1][0]:
             entry = (merit, example.name, _panels(example, answer))
             self.worst = sorted([*self.worst, entry], key=lambda kept: kept[0])[:WORST_KEPT]
+
+
+def answer(example: Example, detector: Detector, config: Config) -> Answer:
+    """What `stripscan segment` makes of a picture."""
+    if example.colour is not None and config.detector.wants_colour:
+        result = segment_image(example.colour, config, detector)
+    else:
+        result = segment_image(example.pixels, config, detector, white=example.white)
+    if result.classes is None or not result.mask.any():
+        return Answer(result.saliency, result.mask)
+    commonest = np.bincount(result.classes[result.mask]).argmax()
+    return Answer(result.saliency, result.mask, ("unknown", *detector.class_names)[commonest])
+
+
+def score(examples: Iterable[Example], detector: Detector, config: Config, class_names: Sequence[str]) -> Tally:
+    tally = Tally(class_names)
+    for example in examples:
+        tally.add(example, answer(example, detector, config))
+    return tally
 
 
 def mean(values: Iterable[float | None]) -> float | None:

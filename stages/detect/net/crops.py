@@ -1,15 +1,19 @@
 """Endless random training tiles, cut from pictures of any size and varied as a line would vary them."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
 
-from stripscan.stages.detect.example import Example
+from stripscan.stages.detect.example import LEVEL_STEP, Example
 from stripscan.stages.detect.net.inputs import CHANNELS, network_input
 from stripscan.stages.messages import TILE
+from stripscan.stages.tile.cutting import mirrored
 
-_DEFECT_SHARE = 0.6  # of tiles are aimed at a defect, however rare defects are
+_DEFECT_SHARE = 0.55  # of tiles are aimed at a defect, however rare defects are
+_HARD_SHARE = 0.15  # at clean places that lately fooled the network
+_GRID_SHARE = 0.2  # are cut exactly as a run cuts them, with its mirroring at the picture's side and end
 _ANCHORS = 64  # places kept for each picture
 _RAMP = np.linspace(-1, 1, TILE, dtype=np.float32)
 
@@ -24,21 +28,36 @@ class Crops:
         self._defective = [index for index, anchors in enumerate(self._anchors) if len(anchors)]
         areas = np.array([max(example.labels.size, TILE * TILE) for example in examples], float)
         self._cumulative_area = np.cumsum(areas) / areas.sum()
+        self._hard: deque[tuple[Example, np.ndarray]] = deque(maxlen=200)
+        self._places: list[tuple[Example, np.ndarray]] = []  # of the last batch
 
     def batch(self, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Inputs (count, CHANNELS, size, size) and labels (count, size, size): windows on whole tiles."""
         inputs = np.empty((count, CHANNELS, size, size), np.float32)
         labels = np.empty((count, size, size), np.uint8)
         whole = np.empty((CHANNELS, TILE, TILE), np.float32)
-        for slot in range(count):
-            grey, tile_labels = self._cut(*self._choose())
-            grey = self._relight(grey)
-            network_input(grey, self._clean_level(grey, tile_labels), whole)
+        self._places = [self._choose() for _ in range(count)]
+        for slot, (example, centre) in enumerate(self._places):
+            cut = self._grid_tile if self._random.random() < _GRID_SHARE else self._warped_tile
+            pixels, tile_labels, middle = cut(example, centre)
+            grey = np.multiply(pixels, 1 / example.white, dtype=np.float32)
+            relit = self._relight(grey)
+            level = None
+            if example.level is not None:
+                level = _level_at(example.level, middle) * cv2.mean(relit)[0] / max(cv2.mean(grey)[0], 1e-3)
+                level *= self._random.normal(1, 0.02)
+                if self._random.random() < 0.1:
+                    tile_labels = self._add_edge(relit, tile_labels, level)
+            network_input(relit, level, whole)
             # Windows that would overhang are pushed back, so that the tile's rim gets its share.
             top, left = self._random.integers(-size // 4, TILE - size + size // 4, 2).clip(0, TILE - size)
             inputs[slot] = whole[:, top : top + size, left : left + size]
             labels[slot] = tile_labels[top : top + size, left : left + size]
         return inputs, labels
+
+    def fooled_by(self, slots: Iterable[int]) -> None:
+        """Note the clean tiles of the last batch in which the network saw a defect, to draw them again."""
+        self._hard.extend(self._places[slot] for slot in slots)
 
     def _places_on_defects(self, labels: np.ndarray) -> np.ndarray:
         """(x, y) of defect pixels. A pit gets as many as a patch."""
@@ -53,7 +72,10 @@ class Crops:
     def _choose(self) -> tuple[Example, np.ndarray]:
         """A picture and the (x, y) in it of a tile's centre."""
         random = self._random
-        if random.random() < _DEFECT_SHARE:
+        draw = random.random()
+        if draw > 1 - _HARD_SHARE and len(self._hard) > 20:
+            return self._hard[random.integers(len(self._hard))]
+        if draw < _DEFECT_SHARE:
             index = self._defective[random.integers(len(self._defective))]
             centre = random.choice(self._anchors[index]) + random.uniform(-0.4 * TILE, 0.4 * TILE, 2)
         else:
@@ -61,17 +83,24 @@ class Crops:
             centre = random.random(2) * self._examples[index].labels.shape[::-1]
         return self._examples[index], centre
 
-    def _cut(self, example: Example, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _grid_tile(self, example: Example, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        left, top = (centre.clip(0, np.array(example.labels.shape[::-1]) - 1) // TILE * TILE).astype(int)
+        flips = tuple(slice(None, None, step) for step in self._random.choice([-1, 1], 2))
+        pixels, labels = (part[top : top + TILE, left : left + TILE] for part in (example.pixels, example.labels))
+        return mirrored(pixels)[flips], mirrored(labels)[flips], np.array([left, top]) + TILE / 2
+
+    def _warped_tile(self, example: Example, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         random = self._random
         linear = np.diag(random.choice([-1.0, 1.0], 2))
-        warped = random.random() < 0.7  # the rest keep the sensor's own noise, which resampling smooths
+        warped = random.random() < 0.8  # the rest keep the sensor's own noise, which resampling smooths
         if warped:
             angle = random.normal(0, 0.07)
             turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
             linear = turn @ linear * np.exp(random.uniform(-0.2, 0.15) + random.uniform(-0.15, 0.15, 2))
         extent = np.array(example.labels.shape[::-1])
         reach = np.minimum(np.abs(linear.diagonal()) * TILE / 2 - random.uniform(0, 25, 2), extent / 2)
-        shift = np.clip(centre, reach, extent - reach) - linear @ (TILE / 2, TILE / 2)
+        middle = np.clip(centre, reach, extent - reach)
+        shift = middle - linear @ (TILE / 2, TILE / 2)
         matrix = np.column_stack([linear, shift if warped else shift.round()])
 
         def warp(picture: np.ndarray, interpolation: int) -> np.ndarray:
@@ -79,7 +108,7 @@ class Crops:
             return cv2.warpAffine(picture, matrix, (TILE, TILE), flags=flags, borderMode=cv2.BORDER_REFLECT)
 
         pixels = warp(example.pixels, cv2.INTER_LINEAR if warped else cv2.INTER_NEAREST)
-        return np.multiply(pixels, 1 / example.white, dtype=np.float32), warp(example.labels, cv2.INTER_NEAREST)
+        return pixels, warp(example.labels, cv2.INTER_NEAREST), middle
 
     def _relight(self, grey: np.ndarray) -> np.ndarray:
         """Vary contrast, exposure, the slope of the light and the noise."""
@@ -93,9 +122,15 @@ class Crops:
             grey += random.standard_normal(grey.shape, np.float32) * (spread * random.uniform(0, 0.4))
         return np.clip(grey, 0, 1, out=grey)
 
-    def _clean_level(self, grey: np.ndarray, labels: np.ndarray) -> float | None:
-        """A strip tells the detector its clean level and a lone picture does not, so the network meets both."""
-        clean = (labels == 0).view(np.uint8)
-        if self._random.random() < 0.5 or not clean.any():
-            return None
-        return float(cv2.mean(grey, clean)[0] * self._random.normal(1, 0.02))
+    def _add_edge(self, grey: np.ndarray, labels: np.ndarray, level: float) -> np.ndarray:
+        """Beside the strip's edge, a run shows the detector the clean level with no texture. Returns new labels."""
+        col = self._random.integers(4, TILE - 4)
+        beside = np.s_[:, :col] if self._random.random() < 0.5 else np.s_[:, col:]
+        labels = labels.copy()
+        grey[beside], labels[beside] = level, 0
+        return labels
+
+
+def _level_at(level: np.ndarray, middle: np.ndarray) -> float:
+    left, top = np.maximum(middle - TILE / 2, 0).astype(int) // LEVEL_STEP
+    return float(level[top : top + TILE // LEVEL_STEP, left : left + TILE // LEVEL_STEP].mean())

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -19,9 +19,12 @@ _WINDOW, _WINDOW_BATCH, _TILE_BATCH, _WINDOW_SHARE = 128, 16, 8, 0.75
 _MUON_RATE, _ADAM_RATE, _DECAY, _MOMENTUM = 0.02, 0.004, 0.03, 0.9
 
 
-def fit_network(examples: Sequence[Example], classes: int, steps: int, seed: int, advance: Callable[[], None]) -> bytes:
-    """Train a network and return it as ONNX. ``advance`` is called after each step."""
+def fit_network(
+    examples: Sequence[Example], classes: int, steps: int, seed: int, watch: Callable[[range], Iterable[int]] = iter
+) -> bytes:
+    """Train a network and return it as ONNX. ``watch`` may wrap the steps in a progress bar."""
     torch.manual_seed(seed)
+    torch.set_num_threads(1)  # tensors this small gain little from more, and the result then depends only on the seed
     torch.set_flush_denormal(True)
     network = Network(classes).to(memory_format=torch.channels_last)
     filters = [weight for weight in network.parameters() if weight.ndim == 4 and weight.shape[-1] > 1]
@@ -29,17 +32,18 @@ def fit_network(examples: Sequence[Example], classes: int, steps: int, seed: int
     velocities = [torch.zeros_like(weight) for weight in filters]
     adam = torch.optim.AdamW(others, _ADAM_RATE, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
     crops = Crops(examples, seed)
-    for step in range(steps):
+    for step in watch(range(steps)):
         done = step / steps
         inputs, labels = crops.batch(*((_WINDOW_BATCH, _WINDOW) if done < _WINDOW_SHARE else (_TILE_BATCH, TILE)))
         network.zero_grad()
         logits = network(torch.from_numpy(inputs).contiguous(memory_format=torch.channels_last))
         _loss(*logits, torch.from_numpy(labels)).backward()
+        fooled = (logits[0].detach().amax((1, 2, 3)).numpy() > -1) & ~labels.any((1, 2))
+        crops.fooled_by(fooled.nonzero()[0].tolist())
         pace = min((step + 1) / 30, 1 - done)
         adam.param_groups[0]["lr"] = _ADAM_RATE * pace
         adam.step()
         _muon_step(filters, velocities, _MUON_RATE * pace)
-        advance()
     torch.set_flush_denormal(False)
     return export(network)
 

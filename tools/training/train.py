@@ -1,0 +1,153 @@
+"""From a data set to a model: fit, choose the threshold, check the screen, and score on held-out images."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from stripscan.pipeline.errors import UserError
+from stripscan.stages.config import Config
+from stripscan.stages.detect.model import Description, Model, Provenance, TrainedName
+from stripscan.stages.detect.registry import trained_detector
+from stripscan.stages.detect.sun.statistics import PAPER_FEATURES, Feature, Weights
+from stripscan.stages.messages import TILE
+from stripscan.tools.dataset import Dataset
+from stripscan.tools.evaluation.scoring import ALL, MEASURES, Tally, score
+from stripscan.tools.progress import progress
+from stripscan.tools.training.inspected import as_strip
+from stripscan.tools.training.screen import ScreenCheck, check_screen
+from stripscan.tools.training.sun import count_features, photograph_views, tile_views
+from stripscan.tools.training.threshold import choose_threshold, strength_map
+
+HELD_OUT_SHARE = 0.15
+STEPS_PER_TILE, LEAST_STEPS, MOST_STEPS = 20, 1500, 9000
+MAX_NET_PX = 2_000_000_000  # the network's images are held in memory, at about four bytes a pixel
+_LEAST_NET_STRENGTH = 48  # a speck of a few uncertain pixels is never a defect
+
+
+class Trained(NamedTuple):
+    model: Model
+    held_out: Tally
+    screen: ScreenCheck
+
+
+def train(
+    dataset: Dataset,
+    detector: TrainedName,
+    config: Config | None = None,
+    *,
+    seed: int = 0,
+    steps: int | None = None,
+    features: Sequence[Feature] = PAPER_FEATURES,
+    held_out_share: float = HELD_OUT_SHARE,
+) -> Trained:
+    """Fit a detector. ``steps`` is for `net` and ``features`` for `sun`; ``config`` says how strip is tracked."""
+    if not dataset.defective():
+        raise UserError(f"every mask in {dataset.folder} is empty; mark defects with a value other than 0")
+    config = training_config(config or Config(), detector)
+    fitted, held_out = split(dataset, held_out_share, seed)
+    if detector == "net":
+        tiles = sum(entry.size_px for entry in dataset.entries) // TILE**2
+        steps = steps or min(max(STEPS_PER_TILE * tiles, LEAST_STEPS), MOST_STEPS)
+        model = _fit_net(fitted, config, steps, seed)
+    else:
+        model = _fit_sun(fitted, dataset, config, features)
+
+    probe = trained_detector(model)
+    maps = ((strength_map(one, probe, config), one.labels > 0) for one in progress(dataset, "Choosing the threshold"))
+    threshold = choose_threshold(maps, _LEAST_NET_STRENGTH if detector == "net" else None)
+    defective = dataset.defective()
+    found = ((one, strength_map(one, probe, config) >= threshold) for one in progress(defective, "Checking the screen"))
+    screen = check_screen(found, config)
+    model = model.changed(threshold=threshold, screen_factor=screen.factor)
+
+    tally = score(progress(held_out, "Scoring"), trained_detector(model), config, dataset.class_names)
+    summary = tally.summaries().get(ALL)
+    provenance = Provenance(
+        stripscan=version("stripscan"),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        dataset=dataset.folder.resolve().name.encode(errors="replace").decode(),
+        dataset_sha256=_digest(dataset),
+        images=len(dataset),
+        clean_images=len(dataset) - len(defective),
+        seed=seed,
+        steps=steps,
+        held_out=tuple(image.name for image in tally.images),
+        scores={name: getattr(summary, name) for name in (*MEASURES, "class_accuracy") if summary},
+    )
+    return Trained(model.changed(provenance=provenance), tally, screen)
+
+
+def training_config(config: Config, detector: TrainedName) -> Config:
+    """The config for a detector that has no file yet, with the screen left to the model."""
+    replace = msgspec.structs.replace
+    return replace(
+        config,
+        detector=replace(config.detector, name=detector, model=None),
+        screen=replace(config.screen, enabled=True),
+    )
+
+
+def split(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset]:
+    """The images to fit and those to hold out: this share of each class and of the clean ones, but never all."""
+    random = np.random.default_rng(seed)
+    held = set()
+    for label in sorted({entry.main_label for entry in dataset.entries}):
+        group = [entry for entry in dataset.entries if entry.main_label == label]
+        held |= {group[i] for i in random.permutation(len(group))[: min(round(share * len(group)), len(group) - 1)]}
+    return (
+        dataset.part([entry for entry in dataset.entries if entry not in held]),
+        dataset.part([entry for entry in dataset.entries if entry in held]),
+    )
+
+
+def _fit_net(dataset: Dataset, config: Config, steps: int, seed: int) -> Model:
+    if not (find_spec("torch") and find_spec("onnx")):
+        raise UserError("training `net` needs PyTorch and ONNX; install them with `pip install 'stripscan[train]'`")
+    if (size_px := sum(entry.size_px for entry in dataset.entries)) > MAX_NET_PX:
+        raise UserError(f"the images have {size_px:,} pixels and the limit is {MAX_NET_PX:,}; train on fewer of them")
+    from stripscan.stages.detect.net.fit import fit_network
+
+    # The network meets each picture both alone, as for a saliency map, and as strip, as for a verdict.
+    examples = []
+    for example in progress(dataset, "Reading"):
+        example.colour = None
+        examples += [view for view in (example, as_strip(example, config)) if view is not None]
+    classes = max(len(dataset.class_names), 1)
+    weights = fit_network(examples, classes, steps, seed, lambda steps: progress(steps, "Training"))
+    return Model(Description(detector="net", class_names=dataset.class_names), weights)
+
+
+def _fit_sun(fitted: Dataset, dataset: Dataset, config: Config, features: Sequence[Feature]) -> Model:
+    if "colour" in features and not any(entry.coloured for entry in fitted.entries):
+        raise UserError(f"the images in {dataset.folder} are grey; leave the colour feature out")
+
+    def model_of(weights: Weights) -> Model:
+        return Model(Description(detector="sun"), msgspec.json.encode(weights))
+
+    histograms = count_features(lambda: progress(fitted, "Counting features"), tile_views(config), features)
+    tiles = histograms.statistics(histograms.counts.sum(0))
+    if not fitted.has_photographs:
+        return model_of(Weights(tiles))
+    histograms = count_features(lambda: progress(fitted, "Counting in whole pictures"), photograph_views, features)
+    photographs = histograms.statistics(histograms.counts.sum(0))
+    probe = trained_detector(model_of(Weights(tiles, photographs)))
+    maps = (
+        (whole[0], one.labels > 0)
+        for one in progress(dataset, "Choosing the threshold")
+        if one.colour is not None and (whole := probe.photograph(one.colour))
+    )
+    return model_of(Weights(tiles, photographs, choose_threshold(maps)))
+
+
+def _digest(dataset: Dataset) -> str:
+    digest = hashlib.sha256()
+    for entry in dataset.entries:
+        digest.update(entry.image.read_bytes())
+        digest.update(entry.mask.read_bytes())
+    return digest.hexdigest()
