@@ -2,26 +2,28 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+from numba import float32, int64
 
+from stripscan.stages.features.imaging import blur, halve
 from stripscan.stages.jit import array, kernel
 
 _FAINTEST = 1e-3  # of the grey range; a tile with no more than this is flat
 _BRIGHT_SKEW = 0.3  # rough dark patches are skewed a little either way, bright marks strongly
-_TILT_SHARE = 0.75  # how much of a lone tile's fitted tilt, and of its curvature, is taken for lighting
-_CURVE_SHARE = 0.25
+_TILT_SHARE = 0.65  # how much of a lone tile's fitted tilt, and of its curvature, is taken for lighting
+_CURVE_SHARE = 0.33
 _LEVEL_RANK = 0.5
 _LONE_BLUR_PX = 2.0
-_STRIP_BLUR_PX = 0.7
-_GRAIN_BLUR_PX = 16.0  # more blur for each unit of grain / peak
-_STRIP_GRAIN_BLUR_PX = 8.0
+_STRIP_BLUR_PX = 0.5
+_GRAIN_BLUR_PX = 12.0  # more blur for each unit of grain / peak
+_STRIP_GRAIN_BLUR_PX = 5.0
 _MAX_BLUR_PX = 5.0
-_STRETCH_POWER = 0.6
+_STRETCH_POWER = 0.3
 _MAX_STRETCH = 3.0
-_LONE_SHADING = (-0.026, 0.144)  # of the level: what smooth shading may amount to, against and with the polarity
-_STRIP_SHADING = 0.2  # of the peak
+_LONE_SHADING = (-0.02, 0.16)  # of the level: what smooth shading may amount to, against and with the polarity
+_STRIP_SHADING = 0.1  # of the peak
 _LEAST_PEAK_NOISES = 6.0
+_FILLED_NOISES = 2.0
 _PLAIN_NOISES = 8.0  # a defect this many times the noise, and with this contrast, is fully salient beside any other
 _PLAIN_CONTRAST = 0.16
 
@@ -32,16 +34,6 @@ class Contrast(NamedTuple):
     smooth: np.ndarray  # (200, 200)
     detail: np.ndarray  # (100, 100), not smoothed
     shading: tuple[float, float]  # the range within which a smooth part of it may be put down to the background
-
-
-def halve(image: np.ndarray) -> np.ndarray:
-    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-
-
-def blur(image: np.ndarray, across_px: float, along_px: float) -> np.ndarray:
-    """A Gaussian blur, cut off at 2.5 σ."""
-    size = (2 * int(2.5 * across_px + 0.5) + 1, 2 * int(2.5 * along_px + 0.5) + 1)
-    return cv2.GaussianBlur(image, size, sigmaX=across_px, sigmaY=along_px, borderType=cv2.BORDER_REFLECT)
 
 
 @kernel((array("float32", 2),))
@@ -86,14 +78,28 @@ def _grain_and_direction(image: np.ndarray) -> tuple[float, float]:
     return float(grain / (6 * (len(image) - 2) ** 2)), float((across + 1e-12) / (along + 1e-12))
 
 
-def _lighting(small: np.ndarray) -> np.ndarray:
-    """Part of the tilt and curvature of a small square image. Fitting them in full would swallow a broad patch."""
-    line = np.linspace(-1, 1, len(small))
-    basis = np.stack([line, line * line - (line * line).mean()])
-    basis /= np.sqrt((basis * basis).sum(axis=1, keepdims=True))
-    fit = (basis.T * (_TILT_SHARE, _CURVE_SHARE)) @ basis
-    lighting: np.ndarray = np.add.outer(fit @ small.mean(axis=1), fit @ small.mean(axis=0)).astype(np.float32)
-    return lighting
+@kernel((array("float32", 1), float32, float32, int64))
+def _lighting(profile: np.ndarray, tilt_share: float, curve_share: float, size: int) -> np.ndarray:
+    """Shares of the slope and curvature of a profile, at ``size`` points. A full fit would swallow a broad patch."""
+    tilt = curve = 0.0
+    for i in range(len(profile)):  # projections on the Legendre polynomials of degree 1 and 2
+        x = (2 * i + 1) / len(profile) - 1
+        tilt += tilt_share * 3 * profile[i] * x / len(profile)
+        curve += curve_share * 5 * profile[i] * (1.5 * x * x - 0.5) / len(profile)
+    out = np.empty(size, np.float32)
+    for i in range(size):
+        x = (2 * i + 1) / size - 1
+        out[i] = tilt * x + curve * (1.5 * x * x - 0.5)
+    return out
+
+
+@kernel((array("float32", 2), array("float32", 1), array("float32", 1), float32))
+def _less_lighting(grey: np.ndarray, by_row: np.ndarray, by_col: np.ndarray, polarity: float) -> np.ndarray:
+    out = np.empty(grey.shape, np.float32)
+    for y in range(len(grey)):
+        for x in range(grey.shape[1]):
+            out[y, x] = (grey[y, x] - by_row[y] - by_col[x]) * polarity
+    return out
 
 
 def _quantile(values: np.ndarray, share: float) -> float:
@@ -106,11 +112,13 @@ def lone_contrast(grey: np.ndarray) -> Contrast:
     small = halve(halve(grey))
     compressed = np.sqrt(np.maximum(small, 0))
     polarity = 1 if _skew(compressed - blur(compressed, 4, 4)) > _BRIGHT_SKEW else -1
-    tiny = halve(small)
-    level = _lighting(tiny)
-    level += polarity * _quantile(polarity * (tiny - level), _LEVEL_RANK)
-    contrast = cv2.resize(level, grey.shape)
-    contrast = grey - contrast if polarity > 0 else contrast - grey
+    mean = float(small.sum()) / small.size
+    by_row, by_col = (
+        _lighting(small.sum(axis) / len(small) - mean, _TILT_SHARE, _CURVE_SHARE, len(grey)) for axis in (1, 0)
+    )
+    offset = _quantile(_less_lighting(halve(small), by_row[4::8].copy(), by_col[4::8].copy(), polarity), _LEVEL_RANK)
+    level = polarity * offset
+    contrast = _less_lighting(grey, by_row + level, by_col, polarity)
 
     detail = halve(contrast)
     small = halve(detail)
@@ -121,7 +129,7 @@ def lone_contrast(grey: np.ndarray) -> Contrast:
     smooth = blur(contrast, width_px / stretch, width_px * stretch)
     height = peak(smooth)
     gain = 1 / height if height > _FAINTEST else 0.0
-    low, high = (share * float(level.mean()) * gain for share in _LONE_SHADING)
+    low, high = (share * level * gain for share in _LONE_SHADING)
     return Contrast(smooth * gain, detail * gain, (low, high))
 
 
@@ -130,16 +138,17 @@ def strip_contrast(grey: np.ndarray, level: np.ndarray) -> Contrast:
     contrast = grey - level
     detail = halve(contrast)
     grain, _ = _grain_and_direction(detail)
-    strongest = max(cv2.norm(halve(detail), cv2.NORM_INF), _FAINTEST)
+    strongest = max(float(np.abs(halve(detail)).max()), _FAINTEST)
     width_px = min(_STRIP_BLUR_PX + _STRIP_GRAIN_BLUR_PX * grain / strongest, _MAX_BLUR_PX)
     smooth = blur(contrast, width_px, width_px)
     height = peak(np.abs(smooth))
     # Differences between distant pixels measure the noise even inside a patch that fills the tile.
     samples = smooth[4::8, 4::8]
     noise = 1.05 * _quantile(np.abs(samples[1:, 1:] - samples[:-1, :-1]), 0.5)
-    plain = max(_PLAIN_NOISES * noise, _PLAIN_CONTRAST * float(level[4::8, 4::8].mean()), _FAINTEST)
-    bulk = abs(_quantile(samples, 0.5))
-    unit = max(min(height, plain), min(_LEAST_PEAK_NOISES * noise, height if bulk > noise else np.inf))
+    plain = max(_PLAIN_NOISES * noise, _PLAIN_CONTRAST * _quantile(level[4::8, 4::8], 0.5), _FAINTEST)
+    unit = max(min(height, plain), _LEAST_PEAK_NOISES * noise)
+    if (bulk := abs(_quantile(samples, 0.5))) > _FILLED_NOISES * noise:  # a patch fills most of the tile
+        unit = min(unit, max(bulk, _FAINTEST))
     gain = 1 / unit if height > _FAINTEST else 0.0
     return Contrast(smooth * gain, detail * gain, (-_STRIP_SHADING, _STRIP_SHADING))
 

@@ -2,17 +2,18 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numba import float32
 from numba.types import UniTuple
 
 from stripscan.stages.detect.dlrsd.solver import solve_on_graph
-from stripscan.stages.features.contrast import blur, peak
+from stripscan.stages.features.contrast import peak
+from stripscan.stages.features.imaging import blur, enlarge
 from stripscan.stages.jit import array, kernel
 
 _RIDGE = 1e-4  # Eq. 26 is singular where both weights vanish
 _SPREAD_CELLS = 1.5  # blurs the borders of superpixels, in cells of 4 px
+_NEAR_PX = 2
 _TAIL = 0.1  # the share of the grey range that keeps ranking pixels outside the ramp
 
 
@@ -26,8 +27,8 @@ class Blend(NamedTuple):
     end: float
 
 
-LONE = Blend(alone=0.286, backed=0.38, region=0.334, start=0.13, end=0.785)
-STRIP = Blend(alone=0.9, backed=0.1, region=0.05, start=0.3, end=0.7)
+LONE = Blend(alone=0.29, backed=0.41, region=0.33, start=0.13, end=0.78)
+STRIP = Blend(alone=0.88, backed=0.1, region=0.08, start=0.32, end=0.7)
 
 
 def enhance(
@@ -40,7 +41,7 @@ def enhance(
 def _spread(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Superpixels' values as a smooth image of the tile's size."""
     cells = blur(values.take(labels[::2, ::2]), _SPREAD_CELLS, _SPREAD_CELLS)
-    return cv2.resize(cells, None, fx=4, fy=4)
+    return enlarge(cells, 4)
 
 
 @kernel((array("float32", 2), array("float32", 2), float32, UniTuple(float32, 5), array("uint8", 2, writable=True)))
@@ -57,6 +58,30 @@ def _saliency(
             out[y, x] = np.int32(((one - tail) * ramp + tail * rank) * np.float32(255) + np.float32(0.5))
 
 
+@kernel((array("float32", 2), array("float32", 2)))
+def _own_heights(contrast: np.ndarray, shading: np.ndarray) -> np.ndarray:
+    """The size of the contrast that shading leaves, over the largest within _NEAR_PX wherever that exceeds 1."""
+    height, width = contrast.shape
+    sizes = np.zeros((height + 2 * _NEAR_PX, width + 2 * _NEAR_PX), np.float32)
+    for y in range(height):
+        for x in range(width):
+            sizes[y + _NEAR_PX, x + _NEAR_PX] = min(abs(contrast[y, x]), abs(contrast[y, x] - shading[y, x]))
+    tops, out = np.empty((height, width + 2 * _NEAR_PX), np.float32), np.empty((height, width), np.float32)
+    for y in range(height):
+        for x in range(width + 2 * _NEAR_PX):
+            top = np.float32(1)
+            for i in range(2 * _NEAR_PX + 1):
+                top = max(top, sizes[y + i, x])
+            tops[y, x] = top
+    for y in range(height):
+        for x in range(width):
+            top = np.float32(1)
+            for i in range(2 * _NEAR_PX + 1):
+                top = max(top, tops[y, x + i])
+            out[y, x] = sizes[y + _NEAR_PX, x + _NEAR_PX] / top
+    return out
+
+
 def refine_lone(contrast: np.ndarray, labels: np.ndarray, shading: np.ndarray, s: np.ndarray, out: np.ndarray) -> None:
     """Cut the contrast that is left over the shading at about half its peak, and lower where ``s`` backs it."""
     contrast = contrast - _spread(shading, labels)
@@ -67,7 +92,8 @@ def refine_lone(contrast: np.ndarray, labels: np.ndarray, shading: np.ndarray, s
 
 def refine_strip(contrast: np.ndarray, labels: np.ndarray, shading: np.ndarray, s: np.ndarray, out: np.ndarray) -> None:
     """The same for either polarity, with each defect cut at half its own height, so that blur does not widen it."""
-    if contrast.any():
-        contrast = cv2.absdiff(contrast, _spread(shading, labels))
-        contrast /= np.maximum(cv2.dilate(contrast, np.ones((5, 5), np.uint8)), 1)
-        _saliency(contrast, _spread(s, labels), 1, tuple(STRIP), out)
+    if not contrast.any():
+        return
+    _saliency(_own_heights(contrast, _spread(shading, labels)), _spread(s, labels), 1, tuple(STRIP), out)
+    if out.min() == 255:  # wholly inside a defect: Otsu's threshold needs one pixel to stand for the background
+        out[0, 0] = 0

@@ -7,17 +7,18 @@ import numpy as np
 from stripscan.stages.detect.dlrsd.solver import affinities, decompose
 from stripscan.stages.detect.interface import Arrays, Detector, Maps, Tiles
 from stripscan.stages.detect.settings import DetectorSettings
-from stripscan.stages.features.contrast import Contrast, halve, lone_contrast, paper_contrast, strip_contrast
+from stripscan.stages.features.contrast import Contrast, lone_contrast, paper_contrast, strip_contrast
 from stripscan.stages.features.filters import FEATURES, mean_features
+from stripscan.stages.features.imaging import halve
 from stripscan.stages.features.superpixels import LINKS, superpixels, touching
 from stripscan.stages.messages import TILE
 from stripscan.stages.segment.enhance import enhance, refine_lone, refine_strip
 
-_SLIC_ROUNDS = 3
+_SLIC_ROUNDS = 2
 _SLIC_LEAST_SPREAD = 0.25  # of the peak
-_GAINS = np.array([1] + 2 * (8 * [4.27] + 4 * [0.4]), np.float32)  # grey, Gabor, steerable
-_FOREGROUND_GAIN = 2.47
-_SMOOTHNESS = 0.4
+_GAINS = np.array([1] + 2 * (8 * [5.5] + 4 * [0.4]), np.float32)  # grey, Gabor, steerable
+_FOREGROUND_GAIN = 2.8
+_SMOOTHNESS = 0.45
 _NO_HISTORY = np.empty((0, 0, 0), np.float32)
 
 

@@ -19,10 +19,10 @@ class DlrsdSettings(Settings):
     ] = 196
     decompose: Annotated[bool, Meta(description="False skips Algorithm 1 and takes S = D, as an ablation.")] = True
     alpha: Annotated[float, Meta(ge=0, le=1e3, description="Eq. 6: the weight of the rank of S.")] = 0.2
-    beta: Annotated[float, Meta(ge=0, le=1e2, description="Eq. 6: the weight of the smoothness of S.")] = 0.106
-    gamma: Annotated[float, Meta(ge=0, le=1e3, description="Eq. 6: the weight of the sparsity of L.")] = 0.316
-    mu: Annotated[float, Meta(ge=1e-2, le=1e3, description="Algorithm 1: the first penalty.")] = 0.104
-    rho: Annotated[float, Meta(ge=1, le=10, description="Algorithm 1: the penalty's growth in each iteration.")] = 1.3
+    beta: Annotated[float, Meta(ge=0, le=1e2, description="Eq. 6: the weight of the smoothness of S.")] = 0.1
+    gamma: Annotated[float, Meta(ge=0, le=1e3, description="Eq. 6: the weight of the sparsity of L.")] = 0.3
+    mu: Annotated[float, Meta(ge=1e-2, le=1e3, description="Algorithm 1: the first penalty.")] = 0.1
+    rho: Annotated[float, Meta(ge=1, le=10, description="Algorithm 1: the penalty's growth in each iteration.")] = 1.5
     iterations: Annotated[int, Meta(ge=1, le=10_000, description="Algorithm 1: the most iterations.")] = 8
     epsilon: Annotated[float, Meta(ge=0, description="Algorithm 1 stops once all squared residuals are less.")] = 1e-6
     feature_scale: Annotated[float, Meta(ge=1e-2, le=1e2, description="What a tile's peak is scaled to in D.")] = 3.0

@@ -13,12 +13,12 @@ from stripscan.stages.features.superpixels import LINKS
 from stripscan.stages.jit import array, kernel
 
 WIDTH = 32
-_SQUARE = 28  # rows of a 25 × 25 matrix, which the products take in twos and threes
+_SQUARE = 26  # rows of a 25 × 25 matrix, which _product takes in twos
 _MATRIX = array("float32", 2)
 _MU_MAX = 1e10
 _MAX_EXPONENT = 24.0  # weights nearer to zero would fill the factors with slow subnormal numbers
 _SWEEPS = 8
-_COUPLING = 0.02  # Jacobi leaves smaller correlations alone; the error is about this share of the threshold
+_COUPLING = 0.1  # Jacobi leaves smaller correlations alone; the error is about this share of the threshold
 
 
 @kernel()
@@ -36,18 +36,24 @@ def _unpad(padded: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel()
-def _inner(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    """out = aᵀ b. Three rows at a time fill the 16 registers of AVX2."""
-    for i in range(0, FEATURES, 3):
-        first = second = third = full(0, WIDTH)
-        for k in range(len(a)):
-            row = load(b, (k, 0), WIDTH)
-            first += row * a[k, i]
-            second += row * a[k, i + 1]
-            third += row * a[k, i + 2]
-        store(out, (i, 0), first)
-        store(out, (i + 1, 0), second)
-        store(out, (i + 2, 0), third)
+def _gram(a: np.ndarray, out: np.ndarray) -> None:
+    """out = aᵀ a. The lower triangle is summed in 8 × 8 blocks, which stay in registers, and then mirrored."""
+    for i in range(0, FEATURES - 1, 8):
+        for j in range(0, i + 1, 8):
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = full(0, 8)
+            for k in range(len(a)):
+                b = load(a, (k, j), 8)
+                s0, s1, s2, s3 = s0 + b * a[k, i], s1 + b * a[k, i + 1], s2 + b * a[k, i + 2], s3 + b * a[k, i + 3]
+                s4, s5, s6, s7 = s4 + b * a[k, i + 4], s5 + b * a[k, i + 5], s6 + b * a[k, i + 6], s7 + b * a[k, i + 7]
+            for n, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+                store(out, (i + n, j), sums)
+    last = full(0, WIDTH)
+    for k in range(len(a)):
+        last += load(a, (k, 0), WIDTH) * a[k, FEATURES - 1]
+    store(out, (FEATURES - 1, 0), last)
+    for i in range(8, FEATURES):
+        for j in range(i // 8 * 8):
+            out[j, i] = out[i, j]
 
 
 @kernel()
@@ -99,7 +105,7 @@ def _shrink_singular_values(x: np.ndarray, threshold: float, basis: np.ndarray, 
     ``basis`` holds Vᵀ from the last iteration, which leaves few rotations to do.
     """
     a, b = _zeros(_SQUARE), _zeros(_SQUARE)
-    _inner(x, x, a)
+    _gram(x, a)
     _product(basis, a, b)
     for i in range(FEATURES):
         for j in range(FEATURES):
@@ -108,8 +114,8 @@ def _shrink_singular_values(x: np.ndarray, threshold: float, basis: np.ndarray, 
     floor = threshold * threshold
     _diagonalise(b, basis, floor)
     for i in range(FEATURES):
-        store(a, (i, 0), load(basis, (i, 0), WIDTH) * (1 - np.sqrt(floor / max(b[i, i], floor))))
-    _inner(basis, a, b)
+        store(a, (i, 0), load(basis, (i, 0), WIDTH) * np.sqrt(max(1 - np.sqrt(floor / max(b[i, i], floor)), 0)))
+    _gram(a, b)
     _product(x, b, out)
 
 
