@@ -7,7 +7,7 @@ line up as well. So four repeats are enough on quiet strip, and a noisy lane nee
 
 from bisect import bisect_left, insort
 from itertools import pairwise
-from math import inf, prod, sqrt
+from math import exp, factorial, gcd, inf, log, sqrt
 
 from msgspec import Struct
 
@@ -15,7 +15,7 @@ from stripscan.stages.events import Defect
 from stripscan.stages.messages import Range
 
 MIN_REPEATS = 4
-CHANCE = 1e-10  # random defects come within ten times this about once in ten million
+CHANCE = 5e-8
 MIN_PERIOD_ROWS = 50
 LANE_PX = 24  # between repeats, by the picture's columns or by the distance from the strip's edge
 WANDER_PX = 100  # how far the strip may move sideways within a chain
@@ -123,10 +123,10 @@ class Repeats(Struct):
                     if behind[partner] < step * max(MIN_PERIOD_ROWS, 2 * head.length):
                         break
                     links, leeway, turns = _follow(behind, partner, step)
-                    if len(links) >= MIN_REPEATS - 1:
+                    if len(links) >= MIN_REPEATS - 1 and not _rests_on_a_stray(turns):
                         chain = [head, *(lane[index] for index in links)]
                         if (chance := self._chance(chain, leeway, lane, width_px)) < best[0]:
-                            best = chance, chain, turns
+                            best = chance, chain, turns[-1]
         _, chain, turns = best
         if not chain:
             self._remember(head, lane)
@@ -143,16 +143,15 @@ class Repeats(Struct):
         others = [mark for mark in lane if mark not in chain]
         span, narrow_px = head.row - tail.row, max(leeway_px)
         # Defects gather in lanes and in bursts, so take the highest of several densities.
-        density = (len(self.marks) - len(chain) + 2) / (max(span, head.row - self._oldest_row) * max(width_px, 1))
+        remembered_rows = head.row - min([mark.row for mark in self.marks])
+        density = (len(self.marks) - len(chain) + 2) / (remembered_rows * max(width_px, 1))
         for lane_px in narrow_px, 2 * LANE_PX:
             distances = [head.row - mark.row for mark in others if 2 * head.offset(mark) <= lane_px]
             for count, distance in enumerate(distances, 1):
                 density = max(density, count / (max(span, distance) * lane_px))
-        return prod(min(1, density * rows * px) for rows, px in zip(leeway_rows, leeway_px, strict=True))
-
-    @property
-    def _oldest_row(self) -> int:
-        return min([mark.row for mark in self.marks])
+        surprise = -sum(log(min(1, density * rows * px)) for rows, px in zip(leeway_rows, leeway_px, strict=True))
+        # The tail of a product of uniform variables, so that many loose links do not add up to a tight chain.
+        return exp(-surprise) * sum(surprise**k / factorial(k) for k in range(len(leeway_px)))
 
     def _remember(self, mark: Mark, lane: list[Mark]) -> None:
         if len(lane) >= MAX_LANE:  # a busy lane forgets its own past, not that of the others
@@ -168,15 +167,16 @@ def _slack_rows(period_rows: float, turns: float) -> float:
     return 8 + 0.02 * period_rows * sqrt(turns)
 
 
-def _follow(behind: list[int], partner: int, step: int) -> tuple[list[int], list[float], int]:
+def _follow(behind: list[int], partner: int, step: int) -> tuple[list[int], list[float], list[int]]:
     """Go back from the head by whole periods, given that ``partner`` lies ``step`` of them behind it.
 
-    Returns the links, the stretch of rows in which a random defect would have done as well as each, and the turns.
+    Returns the links, the stretch of rows in which a random defect would have done as well as each, and the turns
+    from the head to itself and to each.
     """
-    links, leeway, turns = [partner], [float(behind[partner] * step**2)], step
+    links, leeway, turns = [partner], [float(behind[partner] * step**2)], [0, step]
     while len(links) < 8:
         reached = behind[links[-1]]
-        period = reached / turns
+        period = reached / turns[-1]
         link, link_turns, least = 0, 0, inf
         for index in range(links[-1] + 1, len(behind)):
             skipped = round((behind[index] - reached) / period)
@@ -189,5 +189,12 @@ def _follow(behind: list[int], partner: int, step: int) -> tuple[list[int], list
             break
         links.append(link)
         leeway.append(2 * (least + BLUR_PX) * link_turns**2)  # a missed repeat counts against the chain
-        turns += link_turns
+        turns.append(turns[-1] + link_turns)
     return links, leeway, turns
+
+
+def _rests_on_a_stray(turns: list[int]) -> bool:
+    """Whether the chain has a longer period once a single link, which may be an unrelated defect, is left out."""
+    rests = (turns[:index] + turns[index + 1 :] for index in range(len(turns)))
+    needed = 1 if len(turns) > MIN_REPEATS else 2
+    return any(gcd(*(turn - rest[0] for turn in rest)) > needed for rest in rests)
