@@ -62,13 +62,15 @@ def segment_image(
         saliency[band.row0 : band.row0 + band.rows] = _lone_maps(band, detector)
         suspects = tile.process(track.process(band))
         gaps += suspects.gaps
+        for weld in suspects.welds:
+            mask[slice(*weld.rows), slice(*weld.cols)] = confirmed[slice(*weld.rows), slice(*weld.cols)] = 1
         if suspects.tiles is not None:
             suspects.work = detector.solve(detector.features(suspects.tiles))
         for region in segment.regions(suspects):
             for whole_picture, part in ((mask, region.mask), (confirmed, region.confirmed), (classes, region.classes)):
                 if part is not None:
                     place = whole_picture[band.row0 + region.row0 :, region.col0 :][: len(part), : part.shape[1]]
-                    place[:] = part[: len(place), : place.shape[1]]
+                    place |= part[: len(place), : place.shape[1]]
 
     # As in a run, a defect counts if some of it is confirmed and it is large enough.
     count, labels = group(mask, config.recipe.join_px)

@@ -25,12 +25,13 @@ class Segment(Stage[Suspects, Findings]):
 
     def process(self, message: Suspects) -> Findings:
         names = self._detector.class_names
+        found = [piece for region in self.regions(message) for piece in pieces(region, message, names)]
         return Findings(
             row0=message.row0,
             rows=message.rows,
             arrived_ns=message.arrived_ns,
             width=message.width,
-            pieces=[piece for region in self.regions(message) for piece in pieces(region, message, names)],
+            pieces=message.welds + found,
             gaps=message.gaps,
             edges=message.edges,
             tiles=message.tile_count,

@@ -54,13 +54,15 @@ def judge(cutouts: Cutouts, maps: Maps | None, detector: Detector, degraded: boo
             box = _around(salient[:, start * TILE : stop * TILE], 1)
         if box is None:
             continue
+        if cutouts.crop:
+            box = 0, TILE, 0, (stop - start) * TILE
         row0, row1, col0, col1 = box
         part = np.s_[row0:row1, start * TILE + col0 : start * TILE + col1]
         spots = tuple(slice(side.start // SPOT, side.stop // SPOT) for side in part)
         contrast, shown, mask = (np.ascontiguousarray(p[part]) for p in (cutouts.contrast, saliency, salient))
         if threshold is None:
             score, cut = (np.ascontiguousarray(p[spots]) for p in (cutouts.strength, cutouts.cut))
-            mask, confirmed = _weigh(contrast, cutouts.inspected[part], score, cut, shown, mask, degraded)
+            mask, confirmed = _weigh(contrast, cutouts.inspected[part], score, cut, shown, mask, degraded, cutouts.crop)
         else:
             peaks = cv2.dilate(shown, np.ones((SPOT, SPOT), np.uint8), anchor=(0, 0))[::SPOT, ::SPOT]
             score, confirmed = peaks / np.float32(max(threshold, 1)), mask
@@ -87,6 +89,7 @@ def _weigh(
     saliency: np.ndarray,
     salient: np.ndarray,
     degraded: bool,
+    crop: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Combine the screen with a detector whose map is only relative. Return the mask and its confirmed part.
 
@@ -103,6 +106,10 @@ def _weigh(
     confirmed = real & (peak >= 1) & (degraded | standing_out | (peak >= CERTAIN))
     mask = keep_labels(labels, real)
     if confirmed.any() and not degraded:
+        if crop and salient.any():
+            overlap = label_sums(labels, count, smooth, salient, strength)[:, 2]
+            shape = salient | keep_labels(labels, confirmed & (overlap == 0) & (peak >= 2 * CERTAIN))
+            return shape, shape
         least = 0.35 * np.abs(mass[confirmed] / area[confirmed]).min()
         core = keep_labels(labels, confirmed)
         count, shapes = cv2.connectedComponents(salient & (np.abs(smooth) > least))

@@ -10,7 +10,7 @@ from stripscan.stages.tile import kernels
 from stripscan.stages.tile.kernels import ONE
 from stripscan.stages.tile.messages import SPOT, Cutouts
 from stripscan.stages.tile.screen import STRONG, Evidence, clear_lane
-from stripscan.stages.track.messages import Surface
+from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface
 
 _TILE_SPOTS = TILE // SPOT
 _TRACE_SPOTS = 16  # weak evidence this long may be the faint part of a defect in the next band
@@ -83,7 +83,8 @@ def cut(
     size = np.abs(found) * (strength > 0) / ONE
     outline = np.copysign(np.maximum(size / 2, np.minimum(0.8 * size, _OUTLINE_SIGMAS * noise)), found)
     positions = [columns.index(column) for column in analysed]
-    return Cutouts(columns, positions, grey, contrast, inspected, strength / STRONG, outline)
+    crop = pixels.shape[1] < MIN_WIDTH_PX
+    return Cutouts(columns, positions, crop, grey, contrast, inspected, strength / STRONG, outline)
 
 
 def detector_tiles(band: Band, surface: Surface, cutouts: Cutouts, flat: np.ndarray, wants_colour: bool) -> Tiles:
@@ -105,7 +106,7 @@ def detector_tiles(band: Band, surface: Surface, cutouts: Cutouts, flat: np.ndar
         np.minimum(mirrored(clean + clean * contrast), 1, out=grey[index])
         if colour is not None and band.colour is not None:
             colour[index] = mirrored(band.colour[own, cols])
-    return Tiles(grey, level, colour)
+    return Tiles(grey, None if cutouts.crop else level, colour)
 
 
 def mirrored(part: np.ndarray) -> np.ndarray:

@@ -79,20 +79,25 @@ def halve_cols(grid: np.ndarray) -> np.ndarray:
     return halved
 
 
-@kernel((_GRID, int64, int64, _GRID, int64))
-def sample_windows(grid: np.ndarray, rows: int, cols: int, surround: np.ndarray, count: int) -> np.ndarray:
-    """|window - surround| at up to ``count`` scattered places on the strip. A window is 2×2 blocks of rows × cols."""
-    height, width = len(grid) - 1, grid.shape[1] - 1
+@kernel((_GRID, int64, int64, _GRID, int64, int64))
+def sample_windows(grid: np.ndarray, rows: int, cols: int, surround: np.ndarray, count: int, lag: int) -> np.ndarray:
+    """|window - surround| at up to ``count`` scattered places on the strip. A window is 2×2 blocks of rows × cols.
+
+    With a ``lag``, each window is compared instead with the one that many blocks below it.
+    """
+    height, width = max(len(grid) - 1 - lag, 0), grid.shape[1] - 1
     samples = np.empty(min(count, height * width), np.int32)
     taken = 0
     for k in range(len(samples)):
         i, j = k * 49472 % 65536 * height >> 16, k * 37345 % 65536 * width >> 16  # the R2 sequence
-        a, b, c, d = grid[i, j], grid[i, j + 1], grid[i + 1, j], grid[i + 1, j + 1]
-        if a != 0 and b != 0 and c != 0 and d != 0:
-            samples[taken] = abs(
-                (a + b + c + d) // 4 - surround[(i + 1) * rows // SURROUND, (j + 1) * cols // SURROUND]
-            )
-            taken += 1
+        if grid[i, j] == 0 or grid[i + lag + 1, j + 1] == 0:
+            continue
+        if lag:
+            other = (grid[i + lag, j] + grid[i + lag, j + 1] + grid[i + lag + 1, j] + grid[i + lag + 1, j + 1]) // 4
+        else:
+            other = surround[(i + 1) * rows // SURROUND, (j + 1) * cols // SURROUND]
+        samples[taken] = abs((grid[i, j] + grid[i, j + 1] + grid[i + 1, j] + grid[i + 1, j + 1]) // 4 - other)
+        taken += 1
     return samples[:taken]
 
 

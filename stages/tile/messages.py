@@ -1,10 +1,10 @@
 """What the screen hands on."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from stripscan.stages.detect.interface import Tiles
-from stripscan.stages.messages import Gap, Span
+from stripscan.stages.messages import Gap, Piece, Span
 
 SPOT = 4  # pixels a side of one element of the screen's evidence
 WEAK = 0.65  # evidence of this strength extends a defect, though it cannot start one
@@ -15,6 +15,7 @@ class Cutouts(Struct):
 
     columns: list[int]  # of each tile in the band, counted in tiles
     analysed: list[int]  # which of them, by position in ``columns``, the detector was given
+    crop: bool  # the picture is too narrow for its clean level to be sure, so the detector finds its own
     grey: np.ndarray  # uint8, as the camera saw it
     contrast: np.ndarray  # float32: pixel / clean level - 1, and 0 where not inspected
     inspected: np.ndarray  # uint8: 1 on strip, outside gaps and ignore zones
@@ -28,9 +29,10 @@ class Suspects(Span, kw_only=True):
     width: int
     join_px: int
     tiles: Tiles | None = None  # for the detector
-    work: dict[str, np.ndarray] = {}
+    work: dict[str, np.ndarray] = field(default_factory=dict)
     cutouts: Cutouts | None = None
-    gaps: list[Gap] = []
+    gaps: list[Gap] = field(default_factory=list)
+    welds: list[Piece] = field(default_factory=list)
     edges: tuple[float | None, float | None] = (None, None)
     tile_count: int = 0  # that hold strip
     degraded: bool = False

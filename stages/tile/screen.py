@@ -8,9 +8,9 @@ import numpy as np
 from stripscan.stages.messages import MARGIN, Band
 from stripscan.stages.tile import kernels
 from stripscan.stages.tile.kernels import LANE, ONE, SURROUND
-from stripscan.stages.tile.messages import SPOT
+from stripscan.stages.tile.messages import SPOT, WEAK
 from stripscan.stages.track.kernels import running_median
-from stripscan.stages.track.messages import Surface
+from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface
 from stripscan.stages.track.series import median
 from stripscan.stages.track.settings import Calibration
 
@@ -34,9 +34,14 @@ WINDOWS = (
     Window(32, 32, 0.11, 0.3),
 )
 FINEST, QUOTED, BROAD = 0, 1, len(WINDOWS) - 1
+_FLOORS, _CEILINGS = np.array(WINDOWS).T[2:, :, None]
 SIGMAS = 7.0
+_CROP = 0.85
+_WIDE_RIM_PX, _RIM_REACH_PX, _RIM_FACTOR = 8, 128, 2.0
 _LEAST_STEP = 3 / 255  # of white: quantisation and compression leave steps of this size in a dim picture
 _SAMPLES = 1200
+_LEAST_SIGMA = 0.004
+_TAIL_SLACK, _POWER, _MAX_CLUTTER = 0.06, 3, 2.2
 _MAX_LANE_FACTOR = 2.5
 _CALIBRATED_SLACK = 1.2  # noise may exceed the calibrated noise by this factor before it raises the thresholds
 
@@ -49,6 +54,12 @@ class Evidence(NamedTuple):
 
 
 STRONG = ONE // 16
+
+
+class Noise(NamedTuple):
+    sigmas: np.ndarray  # the standard deviation of each shape of window
+    clutter: float  # 1 for Gaussian noise; more where the tails are heavier, as on streaked and mottled steel
+    lanes: np.ndarray  # how much rougher each lane is than most
 
 
 class Pyramid:
@@ -64,6 +75,7 @@ class Pyramid:
         rows = np.clip(top + 2 * np.arange(len(finest)), 0, len(pixels) - 1) if ignored else None
         for lane in ignored:
             clear_lane(finest, (lane[:, rows] + np.array([[0], [1]])) // 2)
+        self._crop = pixels.shape[1] < MIN_WIDTH_PX
         self._blocks = {(2, 2): finest}
         self._surround = cv2.medianBlur(self.blocks(SURROUND, SURROUND), 5)
 
@@ -81,27 +93,38 @@ class Pyramid:
         # A broad stain is its own surround, so it is compared with the clean level alone.
         return self.blocks(rows, cols), rows, cols, np.zeros_like(self._surround) if index == BROAD else self._surround
 
-    def noise(self) -> np.ndarray:
-        """The standard deviation of each shape of window, from quantiles that defects hardly move."""
-        sigmas = np.zeros(len(WINDOWS))
-        for index in range(len(WINDOWS)):
-            samples = kernels.sample_windows(*self.arguments(index), _SAMPLES)
-            if len(samples):
-                samples.sort()
-                if index == BROAD:  # a patch may cover most of these
-                    sigmas[index] = samples[len(samples) // 4] / 0.319
-                else:
-                    sigmas[index] = samples[len(samples) * 7 // 10] / 1.036
-        sigmas[BROAD] = min(sigmas[BROAD], 2 * sigmas[QUOTED])
-        return sigmas / ONE
+    def noise(self) -> Noise:
+        """Measure the band's noise, from quantiles that defects hardly move."""
+        if self._crop:
+            return self._crop_noise()
+        sigmas, tails = np.zeros(len(WINDOWS)), []
+        for index, window in enumerate(WINDOWS):
+            samples = kernels.sample_windows(*self.arguments(index), _SAMPLES, 0)
+            samples.sort()
+            if len(samples) and index == BROAD:  # a patch may cover most of these
+                sigmas[index] = min(samples[len(samples) // 4] / 0.319 / ONE, 2 * sigmas[QUOTED])
+            elif len(samples):
+                sigmas[index] = samples[len(samples) * 7 // 10] / 1.036 / ONE
+                harmless = int(samples.searchsorted(WEAK * ONE * max(window.floor, SIGMAS * sigmas[index])))
+                tails.append(samples[harmless * 97 // 100] / 2.17 / ONE / max(sigmas[index], _LEAST_SIGMA))
+        tail = sorted(tails)[len(tails) // 2] if tails else 1
+        return Noise(sigmas, min(max(tail - _TAIL_SLACK, 1) ** _POWER, _MAX_CLUTTER), self._lane_factors())
 
-    def lane_factors(self) -> np.ndarray:
-        """How much rougher each lane is than most. A median keeps a defect from raising its own threshold."""
+    def _crop_noise(self) -> Noise:
+        """In a crop even the quantiles are the defect's. Most defects run along the strip, so cancel them that way."""
+        sigmas = np.zeros(len(WINDOWS))
+        for index, window in enumerate(WINDOWS):
+            samples = kernels.sample_windows(*self.arguments(index), _SAMPLES, 2 * MARGIN // window.rows)
+            if len(samples):
+                sigmas[index] = np.sort(samples)[len(samples) * 35 // 100] / 0.454 / np.sqrt(2) / ONE
+        return Noise(_CROP * sigmas, 1.0, np.ones(-(-2 * self.blocks(2, 2).shape[1] // LANE)))
+
+    def _lane_factors(self) -> np.ndarray:
         lanes = kernels.lane_roughness(self.blocks(4, 4), LANE // 4)
         on_strip = np.flatnonzero(lanes)
         factors = np.ones_like(lanes)
         if len(on_strip):
-            rough = running_median(lanes[on_strip], 2)
+            rough = running_median(lanes[on_strip], 2)  # so that a defect does not raise its own threshold
             factors[on_strip] = np.minimum(np.maximum(rough / median(rough), 1), _MAX_LANE_FACTOR)
         return factors
 
@@ -114,15 +137,24 @@ def clear_lane(picture: np.ndarray, lane: np.ndarray) -> None:
         picture[: lane.shape[1], start:stop][(cols >= lane[0, :, None]) & (cols < lane[1, :, None])] = 0
 
 
-def thresholds(noise: np.ndarray, factors: np.ndarray, levels: np.ndarray, calibration: Calibration) -> np.ndarray:
-    """The contrast that alarms, for each shape of window and each lane. ``levels`` are the lanes' shares of white."""
-    rough = noise[:, None] * factors
-    _, _, floors, ceilings = np.array(WINDOWS).T[:, :, None]
+def thresholds(noise: Noise, surface: Surface, white: int, calibration: Calibration) -> np.ndarray:
+    """The contrast that alarms, for each shape of window and each lane."""
+    rough = noise.sigmas[:, None] * noise.lanes
     if calibration.thresholds:
         usual = _CALIBRATED_SLACK * np.array(calibration.noise)[:, None]
         limits = np.maximum(np.array(calibration.thresholds)[:, None], np.where(rough > usual, SIGMAS * rough, 0))
     else:
-        limits = np.maximum(floors, np.minimum(SIGMAS * rough, ceilings))
+        limits = np.maximum(_FLOORS, np.minimum(SIGMAS * rough, _CEILINGS))
+        # Streaks and mottling are large, so they leave the floors of the small windows alone.
+        limits[: QUOTED + 1] = np.maximum(limits, SIGMAS * np.cbrt(noise.clutter) * rough)[: QUOTED + 1]
+        limits[QUOTED + 1 :] *= noise.clutter
+    # An edge with a wide rim is burred or stained further in, too.
+    centres = (np.arange(len(noise.lanes)) + 0.5) * LANE
+    depths = centres - surface.left.max(), surface.right.min() - centres
+    for rim_px, depth in zip(surface.rims_px, depths, strict=True):
+        if rim_px >= _WIDE_RIM_PX:
+            limits[:, depth < _RIM_REACH_PX] *= _RIM_FACTOR
+    levels = surface.profiles[:, ::LANE].min(axis=0) * (surface.gain.min() / white)
     result: np.ndarray = np.maximum(limits, _LEAST_STEP / levels).astype(np.float32)
     return result
 

@@ -35,6 +35,7 @@ class Tile(Stage[Tracked, Suspects]):
             width=band.pixels.shape[1],
             join_px=band.recipe.join_px,
             gaps=message.gaps,
+            welds=message.welds,
             edges=message.edges,
         )
         if message.surface is not None:
@@ -59,9 +60,8 @@ class Tile(Stage[Tracked, Suspects]):
 
         ignored = cutting.ignored_lanes(band.recipe, surface)
         pyramid = screen.Pyramid(band, surface, ignored)
-        noise, factors = pyramid.noise(), pyramid.lane_factors()
-        levels = surface.profiles[:, ::LANE].min(axis=0) * (surface.gain[own].min() / band.white)
-        limits = screen.thresholds(noise, factors, levels, self._config.calibration) / band.recipe.sensitivity
+        noise = pyramid.noise()
+        limits = screen.thresholds(noise, surface, band.white, self._config.calibration) / band.recipe.sensitivity
         suspects.min_contrast = float(limits[screen.QUOTED, start // LANE : -(-stop // LANE)].max())
         evidence = screen.screen(pyramid, limits if late else limits * (self._factor or 1))
 
@@ -72,7 +72,7 @@ class Tile(Stage[Tracked, Suspects]):
         suspects.degraded = late and bool(analysed)
         if columns := sorted({*analysed, *traces}):
             suspects.cutouts = cutting.cut(
-                band, surface, ignored, columns, [] if late else analysed, evidence, float(noise[screen.FINEST])
+                band, surface, ignored, columns, [] if late else analysed, evidence, float(noise.sigmas[screen.FINEST])
             )
             if suspects.cutouts.analysed:
                 wants_colour = self._config.detector.wants_colour

@@ -6,11 +6,10 @@ from msgspec import Struct
 from stripscan.stages.track.kernels import MAX_WIDTH_CHANGE_PX, follow_edge, running_median, trace_edge
 from stripscan.stages.track.series import column_medians, median, runs
 
-MIN_WIDTH_PX = 320  # a narrower picture is a crop, in which a patch at the side would pass for background
 _STEP_PX = 12  # half the width of the softest edge
 _DARK_RATIO, _DARK_LEVEL = 0.62, 0.2
 _BRIGHT_RATIO, _BRIGHT_LEVEL = 1.25, 0.7
-_MIN_GUARD_PX, _MAX_GUARD_PX = 2, 40
+_MIN_GUARD_PX, _MAX_RIM_PX = 2, 24
 _RIM_CONTRAST = 0.05
 
 
@@ -23,6 +22,7 @@ class Edge(Struct):
     speed: float = 0.0
     coasted: float = 0.0
     deepest: float = 0.0
+    rim_px: int = 0
     lost: bool = True  # rows have passed unseen, so the edge may have moved
 
 
@@ -84,8 +84,9 @@ def _roughness(option: tuple[Edge, Edge], grain: np.ndarray) -> float:
 
 def follow(
     edge: Edge, pixels: np.ndarray, white: int, rows: np.ndarray, levels: np.ndarray, own: slice, right: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Advance one edge over a band. Return its depth in each sampled row, and the depth at which inspection starts.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Advance one edge over a band. For each sampled row, return the edge's depth without its notches, the depth at
+    which inspection starts, and the depth at which there is steel.
 
     ``levels`` is clean strip's level beside this edge in each sampled row. ``own`` picks those that are not margin.
     """
@@ -93,7 +94,7 @@ def follow(
     depths = _measure(edge, pixels, white, rows, levels, right)
     if edge.backdrop is None and not depths.any():
         edge.lost = False
-        return depths, depths
+        return depths, depths, depths
     # A speck on the background is not the edge.
     steady = running_median(depths, 2)
     depths = np.maximum(depths, steady)
@@ -109,15 +110,15 @@ def follow(
     line[: own.start] = np.maximum(depths[: own.start], line[own.start])
 
     intact = (depths - line <= tolerance) & (depths > 0)
-    guard = _MIN_GUARD_PX
     if intact.any():
         picks = np.flatnonzero(intact)[::2]
-        across = depths[picks, None].astype(np.intp) + np.arange(-_STEP_PX, 2 * _MAX_GUARD_PX)
+        across = depths[picks, None].astype(np.intp) + np.arange(-_STEP_PX, 3 * _MAX_RIM_PX)
         section = column_medians(side[rows[picks, None], np.minimum(np.maximum(across, 0), side.shape[1] - 1)]) / white
         edge.backdrop = float(section[0])
-        guard += _rim_px(section[_STEP_PX:])
+        # A rim comes and goes along real strip, so it is slow to be forgotten.
+        edge.rim_px = max(_rim_px(section[_STEP_PX:]), edge.rim_px - 2)
     start = np.where(intact, np.maximum(line, depths), line)
-    return line, np.where(start >= 0.5, start + guard, 0)
+    return line, np.where(start >= 0.5, start + _MIN_GUARD_PX + edge.rim_px, 0), depths
 
 
 def _measure(
@@ -138,6 +139,6 @@ def _measure(
 
 def _rim_px(section: np.ndarray) -> int:
     """How far in the edge's own blur, shadow or glint reaches. It ends where the level stays settled."""
-    plateau = median(section[_MAX_GUARD_PX // 2 :])
-    settled = np.abs(section[:_MAX_GUARD_PX] - plateau) <= _RIM_CONTRAST * plateau + 0.004
-    return next((start for start, stop in runs(settled) if stop - start >= 4 + start // 2), _MAX_GUARD_PX)
+    plateau = median(section[_MAX_RIM_PX:])
+    settled = np.abs(section[:_MAX_RIM_PX] - plateau) <= _RIM_CONTRAST * plateau + 0.004
+    return next((start for start, stop in runs(settled) if stop - start >= 4 + start // 2), _MAX_RIM_PX)

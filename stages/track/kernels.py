@@ -13,7 +13,7 @@ _ROWS, _VALUES = array("int64", 1), array("float32", 1)
 
 # The edge filter: critically damped, with a time constant of about 25 rows. Wander passes and a notch does not.
 _ALPHA, _BETA = 0.3, 0.025
-_MAX_WANDER = 0.35 * SAMPLE_ROWS  # columns a sample
+_MAX_WANDER = 0.3 * SAMPLE_ROWS  # columns a sample
 _CALM_SAMPLES = 8
 MAX_WIDTH_CHANGE_PX = 128
 
@@ -103,7 +103,7 @@ def follow_edge(depths: np.ndarray, state: np.ndarray, tolerance: float) -> np.n
             if calm and error <= MAX_WIDTH_CHANGE_PX and (wandered or narrowed):
                 position, coasted, deepest = depths[i], 0.0, 0.0
         elif error < -tolerance or coasted > 0:
-            position, coasted, deepest = min(position, depths[i]), 0.0, 0.0
+            position, speed, coasted, deepest = min(position, depths[i]), 0.0 if coasted == 0 else speed, 0.0, 0.0
         else:
             position += _ALPHA * error
             speed = min(max(speed + _BETA * error, -_MAX_WANDER), _MAX_WANDER)
@@ -111,7 +111,7 @@ def follow_edge(depths: np.ndarray, state: np.ndarray, tolerance: float) -> np.n
     state[0], state[1], state[2], state[3] = position, speed, coasted, deepest
     # An edge that comes out faster than any wander was in a notch until then.
     for i in range(len(depths) - 2, -1, -1):
-        line[i] = min(line[i], line[i + 1] + 2 * _MAX_WANDER)
+        line[i] = min(line[i], line[i + 1] + _MAX_WANDER)
     return line
 
 

@@ -1,9 +1,12 @@
 """What the tracker attaches to a band."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
-from stripscan.stages.messages import Band, Gap, Span
+from stripscan.stages.messages import Band, Gap, Piece, Span
+
+# A narrower picture is a crop: a defect may fill most of it, and a patch at its side would pass for background.
+MIN_WIDTH_PX = 320
 
 
 class Surface(Struct):
@@ -19,6 +22,7 @@ class Surface(Struct):
     last: np.ndarray
     left: np.ndarray  # float32: the edges themselves, or the picture's sides
     right: np.ndarray
+    rims_px: tuple[int, int]  # how far in each edge's own blur, shadow or glint reaches
 
 
 class Tracked(Span, kw_only=True):
@@ -26,5 +30,6 @@ class Tracked(Span, kw_only=True):
 
     band: Band
     surface: Surface | None  # None if no row can be inspected
-    gaps: list[Gap] = []
+    gaps: list[Gap] = field(default_factory=list)
+    welds: list[Piece] = field(default_factory=list)  # defects already, so their rows are not screened
     edges: tuple[float | None, float | None] = (None, None)

@@ -12,14 +12,16 @@ from stripscan.stages.track.series import median, runs
 _REACH = 3  # cells; a line narrower than this never enters the profile
 _FIT_POINTS = 96
 _FIT_TOLERANCE = 0.025
+_EVEN = 0.006  # the typical error of the fit on strip that has no lanes of its own
 _LANE_CONTRAST = 0.08  # a departure this large is a defect, not light
+_MAX_SLOPE = 0.04  # a cell, where the profile is extended
 _STEP = 0.025  # the most that the profile moves in a band
 
 
 def smooth(levels: np.ndarray) -> np.ndarray:
     """Remove narrow lines, and keep slopes to the very ends."""
     inner = running_median(levels, _REACH)
-    if len(levels) <= 4 * _REACH:
+    if len(levels) <= 3 * _REACH:
         return inner
     steps = np.arange(_REACH + 1, 2 * _REACH + 1, dtype=np.float32) / _REACH
     before = inner[_REACH] + (inner[_REACH] - inner[2 * _REACH]) * steps[::-1]
@@ -34,7 +36,7 @@ def extend(levels: np.ndarray, first: int, count: int) -> np.ndarray:
     whole = np.empty(count, np.float32)
     whole[first : last + 1] = levels
     for outside, end, inner in ((whole[:first][::-1], 0, reach), (whole[last + 1 :], -1, -1 - reach)):
-        slope = (levels[end] - levels[inner]) / max(reach, 1)
+        slope = min(max((levels[end] - levels[inner]) / max(reach, 1), -_MAX_SLOPE), _MAX_SLOPE)
         outside[:] = levels[end] + slope * np.minimum(np.arange(1, len(outside) + 1), _REACH)
     return whole
 
@@ -48,13 +50,14 @@ def without_patches(levels: np.ndarray) -> np.ndarray:
     size = np.abs(excess)
     bridged = levels.copy()
     for start, stop in runs(size > _FIT_TOLERANCE):
-        rest = np.concatenate([size[:start], size[stop:]])
-        if len(rest) < len(levels) / 4 or size[start:stop].max() < max(_LANE_CONTRAST, 12 * median(rest)):
+        lane, rest = size[start:stop], np.concatenate([size[:start], size[stop:]])
+        if len(rest) < len(levels) / 4 or lane.max() < max(_LANE_CONTRAST, 5 * median(rest)):
             continue
-        # A fit says little beyond its last support, so a lane at the side counts only if it begins with a step.
-        at_side = start < _REACH or stop > len(levels) - _REACH
-        onset = size[start:stop][-2:] if start < _REACH else size[start:stop][:2]
-        if not at_side or onset.max() > max(_LANE_CONTRAST, 0.7 * median(size[start:stop])):
+        borders = [ends for ends, inner in ((lane[:2], start), (lane[-2:], len(levels) - stop)) if inner >= _REACH]
+        sharp = all(ends.max() > max(_LANE_CONTRAST, 0.8 * median(lane)) for ends in borders)
+        sharp &= median(np.abs(lane - median(lane))) < 0.15 * median(lane)
+        # Real steel has soft lanes, and a fit says little beyond its last support.
+        if sharp or (len(borders) == 2 and median(rest) < _EVEN):
             bridged[start:stop] = fit[start:stop]
     return bridged
 
@@ -84,20 +87,23 @@ def _consensus_fit(levels: np.ndarray) -> np.ndarray:
 def adapt(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Move the profile a little towards what one band showed, except under a defect."""
     change = seen - profile
-    step = np.minimum(np.maximum(0.6 * change, -_STEP), _STEP)
     size = np.abs(change)
-    if size.max() > _LANE_CONTRAST:
-        for start, stop in runs(size > _FIT_TOLERANCE):
-            if size[start:stop].max() > _LANE_CONTRAST:
+    # Real steel differs from band to band, and the profile has to be as quick. A patch hardly moves this quantile.
+    usual = float(np.sort(size)[len(size) * 3 // 10]) / 0.385
+    most, defect = max(_STEP, 3 * usual), max(_LANE_CONTRAST, 8 * usual)
+    step = np.minimum(np.maximum(0.7 * change, -most), most)
+    if size.max() > defect:
+        for start, stop in runs(size > max(_FIT_TOLERANCE, 2 * usual)):
+            if size[start:stop].max() > defect:
                 # If the band is the smoother of the two, it was the profile that held a stain, from the coil's start.
                 around = slice(max(start - _REACH, 0), stop + _REACH)
-                healed = _unevenness(seen[around]) < 0.6 * _unevenness(profile[around])
+                healed = _bulge(seen[around]) < 0.6 * _bulge(profile[around])
                 step[start:stop] = change[start:stop] if healed else 0
     moved: np.ndarray = profile + step
     return moved
 
 
-def _unevenness(levels: np.ndarray) -> float:
+def _bulge(levels: np.ndarray) -> float:
     return float(np.abs(levels - np.linspace(levels[0], levels[-1], len(levels))).mean())
 
 

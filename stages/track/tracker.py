@@ -6,19 +6,21 @@ import numpy as np
 from msgspec import Struct, field
 
 from stripscan.pipeline.errors import UserError
-from stripscan.stages.messages import Band, Gap
+from stripscan.stages.messages import Band, Gap, Piece
 from stripscan.stages.track import edges, faults, profile
-from stripscan.stages.track.edges import MIN_WIDTH_PX, Edge
+from stripscan.stages.track.edges import Edge
 from stripscan.stages.track.faults import CAUSES, Fault
 from stripscan.stages.track.kernels import CELL_COLS, CELL_ROWS, SAMPLE_ROWS, cell_means, follow_gain, running_median
-from stripscan.stages.track.messages import Surface, Tracked
+from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface, Tracked
 from stripscan.stages.track.series import column_medians, median, runs
 from stripscan.stages.track.settings import Calibration, TrackSettings
 
 _GAIN_TOLERANCE = 0.06
 _GAIN_LEAST_SHARE = 0.12
 _GAIN_REACH = 4  # rows of cells; a line across the strip that is thinner than this is not a change of light
-_WELD_STEP = 0.1  # in gain, from one row of cells to the next
+_SURFACE_STEP = 0.08  # a sudden change of gain after which the profile may be another
+_WELD_STEP = 0.15  # and one that is reported
+_WELD_REACH = 16  # rows on each side
 _REVIEW_BANDS = 16  # between checks that no patch has crept into the profile
 _STEADY_BANDS = 4
 
@@ -34,6 +36,7 @@ class State(Struct):
     usual_grain: float = 0.0
     steady_bands: int = 0  # for which the grain has been the usual one
     bands: int = 0
+    weld_row: int | None = None  # of the last weld
     absent: bool = False  # the strip has left, and may come back elsewhere
 
 
@@ -43,6 +46,7 @@ class _Samples:
     def __init__(self, band: Band) -> None:
         self.pixels = np.ascontiguousarray(band.pixels)
         self.white = band.white
+        self.row0 = band.row0 - band.above  # of the pixels, in the coil
         before, after = -(-band.above // CELL_ROWS), -(-(band.rows + band.below) // CELL_ROWS)
         self.top = band.above - before * CELL_ROWS  # the grid's first row, in the pixels
         places = self.top + SAMPLE_ROWS // 2 + SAMPLE_ROWS * np.arange(2 * (before + after))
@@ -83,11 +87,12 @@ class Tracker:
 
         samples = _Samples(band)
         found = self._whole_width_faults(samples)
-        surface = self._survey(samples, found)
+        surface, welds = self._survey(samples, found) or (None, [])
         if found[samples.own.stop - 1]:
             self._lose_edges()
             self.state.absent |= bool(found[samples.own.stop - 1] == Fault.NO_STRIP)
         tracked = Tracked(row0=band.row0, rows=band.rows, arrived_ns=band.arrived_ns, band=band, surface=surface)
+        tracked.welds = welds
         if found.any():
             tracked.gaps = _gaps(found[samples.own], band)
         if surface is not None:
@@ -125,7 +130,7 @@ class Tracker:
                 state.usual_grain += (grain - state.usual_grain) * (0.02 if steady else 1)
         return faults.settle(found) if found.any() else found
 
-    def _survey(self, samples: _Samples, found: np.ndarray) -> Surface | None:
+    def _survey(self, samples: _Samples, found: np.ndarray) -> tuple[Surface, list[Piece]] | None:
         """Advance the state over the usable rows. Faults of a part of the width are added to ``found``."""
         state, width = self.state, samples.pixels.shape[1]
         if found[samples.own].all():
@@ -154,12 +159,41 @@ class Tracker:
         own = samples.own_part(usable)
         gains = running_median(gains, _GAIN_REACH)
         lines = self._follow_edges(samples, usable, gains)
-        profiles, profile_of = self._follow_profile(logs[usable] - gains[:, None], gains, own, strip, width)
+        steps = _steps(gains)
+        levels = _on_steel(logs[usable] - gains[:, None], lines[2::3, ::2], width)
+        profiles, profile_of = self._follow_profile(levels, steps, own, strip, width)
         state.profile, state.gain = profiles[profile_of[own.stop - 1]], float(gains[own.stop - 1])
         level = median(samples.cells[usable[own.stop - 1], strip])
         # It rises at once and hardly falls, so that a lamp that fades slowly is still caught.
         state.usual_level = max(level, 0.9999 * (state.usual_level or 0))
-        return self._surface(samples, usable, found, gains, profiles, profile_of, lines)
+        surface = self._surface(samples, usable, found, gains, profiles, profile_of, lines)
+        return surface, self._welds(samples, usable, steps, surface) if width >= MIN_WIDTH_PX else []
+
+    def _welds(self, samples: _Samples, usable: np.ndarray, steps: dict[int, float], surface: Surface) -> list[Piece]:
+        """Report each new weld, and take the rows of every weld out of the surface.
+
+        As a piece of its own it joins nothing, where otherwise it would make one defect of all that it crosses.
+        """
+        state, welds = self.state, []
+        for index, step in steps.items():
+            row = samples.row0 + samples.top + int(usable[index]) * CELL_ROWS
+            known = state.weld_row is not None and row <= state.weld_row + _WELD_REACH
+            unbroken = usable[min(index + 1, len(usable) - 1)] - usable[max(index - 2, 0)] <= 3
+            if abs(step) < _WELD_STEP or not unbroken:
+                continue
+            at = min(max(row - samples.row0, 0), len(surface.gain) - 1)
+            first, last = max(at - _WELD_REACH, 0), min(at + _WELD_REACH, len(surface.gain))
+            if not known and usable[index] < samples.own.stop + _WELD_REACH // CELL_ROWS:
+                state.weld_row = row
+                rows, cols = (
+                    (samples.row0 + first, samples.row0 + last),
+                    (int(surface.left[at]), int(surface.right[at])),
+                )
+                area = (last - first) * (cols[1] - cols[0])
+                contrast = float(np.expm1(step))
+                welds.append(Piece(rows=rows, cols=cols, area_px=area, contrast=contrast, score=abs(step) / _WELD_STEP))
+            surface.last[first:last] = 0
+        return welds
 
     def _acquire(self, samples: _Samples, logs: np.ndarray, usable: np.ndarray) -> None:
         state, width = self.state, samples.pixels.shape[1]
@@ -169,43 +203,43 @@ class Tracker:
         strip = self._strip_cells(width)
         levels = logs[usable, strip]
         gains = running_median(column_medians(levels.T), _GAIN_REACH)
-        end = next(iter(_welds(gains)), len(gains))
+        end = next(iter(_steps(gains)), len(gains))
         seen = column_medians((levels - gains[:, None])[:end])
         state.profile = profile.extend(profile.without_patches(profile.smooth(seen)), strip.start, logs.shape[1])
         state.gain, state.absent = float(gains[0]), False
 
     def _follow_edges(self, samples: _Samples, usable: np.ndarray, gains: np.ndarray) -> np.ndarray:
-        """For each sampled row: the depth of the left edge and of the first inspected column, then the right's."""
+        """For each sampled row: the three depths of `edges.follow` for the left edge, then for the right."""
         state, width = self.state, samples.pixels.shape[1]
         assert state.profile is not None
         rows = samples.rows.reshape(-1, 2)[usable].ravel()
-        lines = np.zeros((4, len(rows)), np.float32)
+        lines = np.zeros((6, len(rows)), np.float32)
         if width >= MIN_WIDTH_PX and self._settings.background != "none":
             own = samples.own_part(usable)
             levels, light = np.exp(state.profile) * self._flat_cells, np.exp(gains).repeat(2)
             for right, side in enumerate(state.sides):
                 cell = min(int(side.depth) // CELL_COLS, len(levels) - 1)
                 beside = light * levels[-1 - cell if right else cell]
-                lines[2 * right : 2 * right + 2] = edges.follow(
+                lines[3 * right : 3 * right + 3] = edges.follow(
                     side, samples.pixels, samples.white, rows, beside, slice(2 * own.start, 2 * own.stop), bool(right)
                 )
         return lines
 
     def _follow_profile(
-        self, levels: np.ndarray, gains: np.ndarray, own: slice, before: slice, width: int
+        self, levels: np.ndarray, steps: dict[int, float], own: slice, before: slice, width: int
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """The profile of each stretch between welds, and which one each row of cells has."""
         state, strip = self.state, self._strip_cells(width)
         assert state.profile is not None
         state.bands += 1
         widened = strip.start < before.start - 2 or strip.stop > before.stop + 2
-        bounds = [0, *(weld for weld in _welds(gains) if weld >= own.start), len(gains)]
+        bounds = [0, *(row for row in steps if row >= own.start), len(levels)]
         profiles, current = [], state.profile[strip]
-        profile_of = np.empty(len(gains), np.int32)
+        profile_of = np.empty(len(levels), np.int32)
         for index, (start, stop) in enumerate(pairwise(bounds)):
             if stop > own.start:
                 seen = profile.smooth(column_medians(levels[max(start, own.start) : stop, strip]))
-                if widened or (index and np.mean(np.abs(seen - current) > 0.04) > 0.3):
+                if widened or width < MIN_WIDTH_PX or (index and np.mean(np.abs(seen - current) > 0.04) > 0.3):
                     current = profile.without_patches(seen)
                 else:
                     current = profile.adapt(current, seen)
@@ -229,11 +263,10 @@ class Tracker:
         height, width = samples.pixels.shape
         rows = np.arange(height)
         cell_rows = (rows - samples.top) // CELL_ROWS
-        # The gain is blurred, so that a step in it leaves a line for the screen to find: that is a weld.
         blurred = np.convolve(np.concatenate([gains[:1], gains, gains[-1:]]), (1 / 3, 1 / 3, 1 / 3), "valid")
         gain = np.exp(np.interp(rows, samples.top + (usable + 0.5) * CELL_ROWS, blurred)) * samples.white
         sampled = samples.rows.reshape(-1, 2)[usable].ravel()
-        left, first, right, last = (np.interp(rows, sampled, line) for line in lines)
+        left, first, right, last = (np.interp(rows, sampled, line) for line in lines[[0, 1, 3, 4]])
         first, last = np.ceil(first).astype(np.int32), width - np.ceil(last).astype(np.int32)
         last[found[cell_rows] > 0] = 0
         across = np.stack([profile.per_column(cells, width) for cells in profiles])
@@ -241,13 +274,31 @@ class Tracker:
             across *= self._flat
         nearest = np.minimum(usable.searchsorted(cell_rows), len(usable) - 1)
         sides = (left.astype(np.float32), (width - right).astype(np.float32))
-        return Surface(across, profile_of[nearest], gain.astype(np.float32), first, last, *sides)
+        rims = self.state.sides[0].rim_px, self.state.sides[1].rim_px
+        return Surface(across, profile_of[nearest], gain.astype(np.float32), first, last, *sides, rims)
 
 
-def _welds(gains: np.ndarray) -> list[int]:
-    """The rows of cells at which the whole width changes its brightness at once."""
-    steps = np.abs(gains[2:] - gains[:-2]) > _WELD_STEP
-    return [(start + stop) // 2 + 1 for start, stop in runs(steps)] if steps.any() else []
+def _steps(gains: np.ndarray) -> dict[int, float]:
+    """The rows of cells at which the whole width changes its brightness at once, and by how much."""
+    if np.ptp(gains) < _SURFACE_STEP:
+        return {}
+    padded = np.pad(gains, 4, mode="edge")
+    near, far = padded[5:-3] - padded[2:-6], padded[7:-1] - padded[:-8]
+    steps = {}
+    for start, stop in runs(np.abs(near) > np.maximum(_SURFACE_STEP, 0.6 * np.abs(far))):
+        row = start + int(np.abs(padded[4:] - padded[3:-1])[start:stop].argmax())
+        steps[row] = float(near[row])
+    return {row: step for row, step in steps.items() if row > 0}
+
+
+def _on_steel(levels: np.ndarray, depths: np.ndarray, width: int) -> np.ndarray:
+    """Replace the cells in a notch by the nearest on steel, given each row's depth of steel on both sides."""
+    if np.ptp(depths, axis=1).max() <= CELL_COLS:
+        return levels
+    last = levels.shape[1] - 1
+    left, right = np.where(depths > 0, depths + 1.5 * CELL_COLS, 0)[:, :, None]
+    nearest = np.clip(np.arange(last + 1), left / CELL_COLS + 0.5, (width - right) / CELL_COLS - 0.5)
+    return np.take_along_axis(levels, np.clip(nearest, 0, last).astype(np.intp), axis=1)
 
 
 def _gaps(found: np.ndarray, band: Band) -> list[Gap]:
