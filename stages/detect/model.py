@@ -24,7 +24,6 @@ _FIRST_LINE = re.compile(rb"stripscan-model (\d{1,6}) ([0-9a-f]{64})\n")
 _CURE = "make one with `stripscan train`"
 
 TrainedName = Literal["sun", "net"]
-Level = Annotated[int, Meta(ge=1, le=255)]
 
 
 class Provenance(Struct, frozen=True, kw_only=True):
@@ -47,7 +46,7 @@ class Description(Struct, frozen=True, kw_only=True):
 
     detector: TrainedName
     class_names: Annotated[tuple[Annotated[str, Meta(min_length=1, max_length=100)], ...], Meta(max_length=254)] = ()
-    threshold: Level = 1  # the least strength that is a defect, on the detector's own scale
+    threshold: Annotated[int, Meta(ge=0, le=255)] = 0  # the least strength of a mark that is a defect
     screen_factor: Annotated[float, Meta(ge=0, le=1)] = 0
     provenance: Provenance = Provenance()
 

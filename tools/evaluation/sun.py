@@ -2,18 +2,15 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.config import Config
 from stripscan.stages.detect.example import Example
-from stripscan.stages.detect.model import Description, Model
 from stripscan.stages.detect.registry import trained_detector
 from stripscan.stages.detect.sun.statistics import Feature, Statistics, Weights
 from stripscan.tools.dataset import Dataset
 from stripscan.tools.evaluation.scoring import Tally, answer
 from stripscan.tools.progress import progress
-from stripscan.tools.training.sun import count_features, photograph_views, tile_views
+from stripscan.tools.training.sun import count_features, photograph_views, sun_model, tile_views
 
 
 def variants(features: Sequence[Feature]) -> dict[str, Sequence[Feature]]:
@@ -47,7 +44,7 @@ def leave_one_out(dataset: Dataset, features: Sequence[Feature], config: Config)
 def _add(tallies: dict[str, Tally], example: Example, weights: Weights, config: Config) -> None:
     for name, features in variants(list(weights.tiles.features)).items():
         variant = Weights(_only(weights.tiles, features), weights.photographs and _only(weights.photographs, features))
-        model = Model(Description(detector="sun", threshold=128, screen_factor=1), msgspec.json.encode(variant))
+        model = sun_model(variant).changed(screen_factor=1)  # only the maps are scored
         tallies[name].add(example, answer(example, trained_detector(model), config))
 
 

@@ -1,6 +1,6 @@
 """Labelled pictures as a run shows them to a detector, through the run's own stages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +57,14 @@ def cuts(example: Example, config: Config, screen_factor: float = 0) -> Iterator
                 np.s_[band.row0 : band.row0 + band.rows, col0 : col0 + width],
                 cutouts.inspected[: band.rows, position * TILE :][:, :width] > 0,
             )
+
+
+def run_map(example: Example, of_tiles: Callable[[Tiles], np.ndarray], config: Config) -> np.ndarray:
+    """A uint8 map of the picture, put together from those tiles. It is 0 where nothing was inspected."""
+    whole = np.zeros_like(example.labels)
+    for cut in cuts(example, config):
+        whole[cut.place] = cut.crop(of_tiles(cut.tile)[0]) * cut.inspected
+    return whole
 
 
 def as_strip(example: Example, config: Config) -> Example | None:

@@ -5,19 +5,25 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from msgspec import json, structs
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.config import Config
 from stripscan.stages.detect.example import Example
 from stripscan.stages.detect.interface import Arrays
+from stripscan.stages.detect.model import Description, Model
+from stripscan.stages.detect.registry import trained_detector
 from stripscan.stages.detect.sun.features import measure, measure_photograph
-from stripscan.stages.detect.sun.statistics import BINS, Densities, Feature, Statistics, binned, parzen
+from stripscan.stages.detect.sun.statistics import BINS, Densities, Feature, Floor, Statistics, Weights, binned, parzen
 from stripscan.stages.messages import TILE
 from stripscan.stages.tile.cutting import mirrored
-from stripscan.tools.training.inspected import cuts
+from stripscan.tools.dataset import Dataset
+from stripscan.tools.progress import progress
+from stripscan.tools.training.inspected import cuts, run_map
+from stripscan.tools.training.threshold import best_outline, choose_threshold
 
-# What a faint mark of about 2% contrast reaches. With clean images, the floors are learnt instead.
-_LEAST_FLOORS = {"contrast": 0.1, "symmetry": 0.01}
+# With no clean image to learn floors from: a faint mark of about 2% contrast, or well clear of the tile's texture.
+_FLOORS = {"contrast": Floor(0.1, 30), "symmetry": Floor(0.01, 10)}
 _HEADROOM = 3.0  # so a clean picture keeps to the lowest third of a feature's range
 
 # The features of each part of a picture, with the share of each of their pixels that is defect.
@@ -47,7 +53,7 @@ def photograph_views(example: Example, names: Sequence[Feature]) -> Iterator[tup
 class Histograms:
     """Kept image by image, so that leaving one out is a subtraction."""
 
-    floors: dict[Feature, float]
+    floors: dict[Feature, Floor]
     counts: np.ndarray  # (images, features, 2, BINS): everywhere, then on defects
 
     def statistics(self, counts: np.ndarray) -> Statistics:
@@ -70,11 +76,10 @@ def count_features(passes: Callable[[], Iterable[Example]], views: Views, names:
         if not example.labels.any()
         for features, _ in views(example, names)
     ]
-    usual = np.quantile(np.array(peaks, float), 0.9, axis=0) if peaks else np.zeros(len(names))
-    floors = {
-        name: max(_LEAST_FLOORS[name], _HEADROOM * float(peak)) if name in _LEAST_FLOORS else 0.0
-        for name, peak in zip(names, usual, strict=True)
-    }
+    floors = {name: _FLOORS.get(name, Floor()) for name in names}
+    for name, peak in zip(names, np.quantile(np.array(peaks, float), 0.9, axis=0) if peaks else (), strict=False):
+        if name in _FLOORS:
+            floors[name] = Floor(max(_FLOORS[name].fixed, _HEADROOM * float(peak)))
     counts = []
     for example in passes():
         counts.append(own := np.zeros((len(names), 2, BINS)))
@@ -83,6 +88,36 @@ def count_features(passes: Callable[[], Iterable[Example]], views: Views, names:
                 bins = binned(name, features[name], floors[name]).reshape(-1)
                 pair += np.bincount(bins, minlength=BINS), np.bincount(bins, truth.reshape(-1), BINS)
     return Histograms(floors, np.array(counts))
+
+
+def fit_sun(dataset: Dataset, config: Config, features: Sequence[Feature]) -> Model:
+    """Learn the densities, and the level at which a mark begins: for tiles and, from colour, for whole pictures."""
+    if "colour" in features and not any(entry.coloured for entry in dataset.entries):
+        raise UserError(f"the images in {dataset.folder} are grey; leave the colour feature out")
+
+    def learn(views: Views) -> Statistics:
+        histograms = count_features(lambda: progress(dataset, "Counting features"), views, features)
+        return histograms.statistics(histograms.counts.sum(0))
+
+    tiles, photographs = learn(tile_views(config)), learn(photograph_views) if dataset.has_photographs else None
+    probe = trained_detector(sun_model(Weights(tiles, photographs)))
+    defective = progress(dataset.defective(), "Fitting outlines")
+    maps = ((run_map(one, lambda tile: probe(tile).saliency, config), one.labels > 0) for one in defective)
+    tiles = structs.replace(tiles, outline=best_outline(maps))
+    if photographs is not None:
+
+        def whole_maps() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for one in progress(dataset, "Fitting outlines"):
+                if one.colour is not None and (whole := probe.photograph(one.colour)):
+                    yield whole[0], one.labels > 0
+
+        photographs = structs.replace(photographs, outline=choose_threshold(whole_maps(), best_outline(whole_maps())))
+    return sun_model(Weights(tiles, photographs))
+
+
+def sun_model(weights: Weights) -> Model:
+    """A model that calls every mark a defect, and so leaves the saliency as Eq. 2 gives it."""
+    return Model(Description(detector="sun"), json.encode(weights))
 
 
 def _with_truth(features: Arrays, labels: np.ndarray) -> tuple[Arrays, np.ndarray]:

@@ -9,7 +9,7 @@ from stripscan.stages.config import Config
 from stripscan.stages.detect.example import Example
 from stripscan.stages.detect.trained import TrainedDetector
 from stripscan.tools.evaluation import metrics
-from stripscan.tools.training.inspected import cuts
+from stripscan.tools.training.inspected import run_map
 
 # Clean strip far outnumbers defects on a line: alarming on 1% of clean images is as bad as missing 3% of defects.
 FALSE_ALARM_COST = 3.0
@@ -17,30 +17,31 @@ FALSE_ALARM_COST = 3.0
 
 def strength_map(example: Example, detector: TrainedDetector, config: Config) -> np.ndarray:
     """For each pixel, the highest threshold at which a run without the screen would call it a defect."""
-    strengths = np.zeros_like(example.labels)
-    for cut in cuts(example, config):
-        tile = detector.strengths(detector.solve(detector.features(cut.tile)))[0]
-        strengths[cut.place] = cut.crop(tile) * cut.inspected
-    return strengths
+    return run_map(example, lambda tile: detector.strengths(detector.solve(detector.features(tile))), config)
 
 
-def choose_threshold(maps: Iterable[tuple[np.ndarray, np.ndarray]], least: int | None = None) -> int:
-    """Choose from pairs of a strength map and its truth.
+def best_outline(maps: Iterable[tuple[np.ndarray, np.ndarray]]) -> int:
+    """The level with the best mean F, from pairs of a saliency map and its truth."""
+    f_sum = np.zeros(256)
+    for saliency, truth in maps:
+        f_sum += metrics.curves(saliency, truth)["f"]
+    return int(f_sum[1:].argmax()) + 1
 
-    The threshold is the middle of the range that best tells defects from clean images. With no clean image it is
-    ``least``, which by default is the level that outlines defects best, and it is never lower than that.
+
+def choose_threshold(maps: Iterable[tuple[np.ndarray, np.ndarray]], least: int) -> int:
+    """The middle of the range of levels, from ``least`` up, that best tells defects from clean images.
+
+    ``maps`` are pairs of a strength map and its truth. With no clean image among them, the answer is ``least``.
     """
-    clean, defects, f_sum = [], [], np.zeros(256)
+    clean, defects = [], []
     for strengths, truth in maps:
         if not truth.any():
             clean.append(strengths.max())
             continue
-        f_sum += metrics.curves(strengths, truth)["f"]
         count, parts = cv2.connectedComponents(truth.view(np.uint8))
         peaks = np.zeros(count, np.uint8)
         np.maximum.at(peaks, parts[truth], strengths[truth])
         defects += peaks[1:].tolist()
-    least = least or int(f_sum[1:].argmax()) + 1
     if not clean or not defects:
         return least
     levels = np.arange(least, 256)

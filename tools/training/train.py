@@ -14,20 +14,20 @@ from stripscan.pipeline.errors import UserError
 from stripscan.stages.config import Config
 from stripscan.stages.detect.model import Description, Model, Provenance, TrainedName
 from stripscan.stages.detect.registry import trained_detector
-from stripscan.stages.detect.sun.statistics import PAPER_FEATURES, Feature, Weights
+from stripscan.stages.detect.sun.statistics import PAPER_FEATURES, Feature
 from stripscan.stages.messages import TILE
 from stripscan.tools.dataset import Dataset
 from stripscan.tools.evaluation.scoring import ALL, MEASURES, Tally, score
 from stripscan.tools.progress import progress
 from stripscan.tools.training.inspected import as_strip
 from stripscan.tools.training.screen import ScreenCheck, check_screen
-from stripscan.tools.training.sun import count_features, photograph_views, tile_views
+from stripscan.tools.training.sun import fit_sun
 from stripscan.tools.training.threshold import choose_threshold, strength_map
 
 HELD_OUT_SHARE = 0.15
-STEPS_PER_TILE, LEAST_STEPS, MOST_STEPS = 20, 1500, 9000
+STEPS_PER_TILE, LEAST_STEPS, MOST_STEPS = 15, 1500, 6000
 MAX_NET_PX = 2_000_000_000  # the network's images are held in memory, at about four bytes a pixel
-_LEAST_NET_STRENGTH = 48  # a speck of a few uncertain pixels is never a defect
+LEAST_STRENGTH = 48  # a speck of a few uncertain pixels is never a defect
 
 
 class Trained(NamedTuple):
@@ -56,11 +56,11 @@ def train(
         steps = steps or min(max(STEPS_PER_TILE * tiles, LEAST_STEPS), MOST_STEPS)
         model = _fit_net(fitted, config, steps, seed)
     else:
-        model = _fit_sun(fitted, dataset, config, features)
+        model = fit_sun(fitted, config, features)
 
     probe = trained_detector(model)
     maps = ((strength_map(one, probe, config), one.labels > 0) for one in progress(dataset, "Choosing the threshold"))
-    threshold = choose_threshold(maps, _LEAST_NET_STRENGTH if detector == "net" else None)
+    threshold = choose_threshold(maps, LEAST_STRENGTH)
     defective = dataset.defective()
     found = ((one, strength_map(one, probe, config) >= threshold) for one in progress(defective, "Checking the screen"))
     screen = check_screen(found, config)
@@ -121,28 +121,6 @@ def _fit_net(dataset: Dataset, config: Config, steps: int, seed: int) -> Model:
     classes = max(len(dataset.class_names), 1)
     weights = fit_network(examples, classes, steps, seed, lambda steps: progress(steps, "Training"))
     return Model(Description(detector="net", class_names=dataset.class_names), weights)
-
-
-def _fit_sun(fitted: Dataset, dataset: Dataset, config: Config, features: Sequence[Feature]) -> Model:
-    if "colour" in features and not any(entry.coloured for entry in fitted.entries):
-        raise UserError(f"the images in {dataset.folder} are grey; leave the colour feature out")
-
-    def model_of(weights: Weights) -> Model:
-        return Model(Description(detector="sun"), msgspec.json.encode(weights))
-
-    histograms = count_features(lambda: progress(fitted, "Counting features"), tile_views(config), features)
-    tiles = histograms.statistics(histograms.counts.sum(0))
-    if not fitted.has_photographs:
-        return model_of(Weights(tiles))
-    histograms = count_features(lambda: progress(fitted, "Counting in whole pictures"), photograph_views, features)
-    photographs = histograms.statistics(histograms.counts.sum(0))
-    probe = trained_detector(model_of(Weights(tiles, photographs)))
-    maps = (
-        (whole[0], one.labels > 0)
-        for one in progress(dataset, "Choosing the threshold")
-        if one.colour is not None and (whole := probe.photograph(one.colour))
-    )
-    return model_of(Weights(tiles, photographs, choose_threshold(maps)))
 
 
 def _digest(dataset: Dataset) -> str:

@@ -7,26 +7,24 @@ import cv2
 import numpy as np
 import onnxruntime
 
-from stripscan.stages.detect.interface import Arrays, Maps, Tiles
-from stripscan.stages.detect.model import Model
+from stripscan.stages.detect.interface import Arrays, Tiles
 from stripscan.stages.detect.net.inputs import CHANNELS, network_input
-from stripscan.stages.detect.trained import TrainedDetector
+from stripscan.stages.detect.trained import Marks, TrainedDetector
 from stripscan.stages.messages import TILE
 
 _HALF, _CELLS = TILE // 2, TILE // 8  # the sides of the network's two outputs
 _SHARPNESS = 6.0  # of the saliency's step from clean to defect
 _SURE = 0.6  # a mark whose likeliest class has less than this probability is "unknown"
-_DOUBTED = 100  # the most saliency that a mark keeps when it is too weak to be a defect
+_CELL_OF_PIXEL = np.arange(_CELLS * _CELLS).reshape(_CELLS, _CELLS).repeat(8, 0).repeat(8, 1).reshape(-1)
 
 
 class Net(TrainedDetector):
-    """A mark is a connected set of pixels with positive logits. It is a defect if they add up to enough."""
+    """Features are the normalised tile, and solving is one pass of the network."""
 
     threshold = 128
 
-    def _load(self, model: Model) -> None:
-        self._session = _session(model.weights, max(len(self.class_names), 1))
-        self._least_strength = model.description.threshold
+    def _load(self, weights: bytes) -> None:
+        self._session = _session(weights, max(len(self.class_names), 1))
 
     def features(self, tiles: Tiles) -> Arrays:
         inputs = np.empty((len(tiles.grey), CHANNELS, TILE, TILE), np.float32)
@@ -42,47 +40,19 @@ class Net(TrainedDetector):
             defect[index], classes[index] = self._session.run(None, {"tile": features["inputs"][index : index + 1]})
         return {"defect": defect, "classes": classes}
 
-    def maps(self, solved: Arrays) -> Maps:
-        saliency = np.zeros((len(solved["defect"]), TILE, TILE), np.uint8)
-        classes = np.zeros_like(saliency)
-        for index, half in enumerate(solved["defect"]):
-            if half.max() < -7 / _SHARPNESS:  # rounds to black
-                continue
-            logits = cv2.resize(half, (TILE, TILE))
-            saliency[index] = np.tanh(logits * (_SHARPNESS / 2)) * 127.5 + 128
-            pixels, marks, strengths = _marks(logits, saliency[index] >= self.threshold)
-            saliency[index].reshape(-1)[pixels[strengths[marks] < self._least_strength]] = _DOUBTED
-            if self.class_names:
-                classes[index].reshape(-1)[pixels] = _vote(solved["classes"][index], pixels, marks)[marks]
-        return Maps(saliency, classes if self.class_names else None)
+    def _draw(self, solved: Arrays, index: int) -> tuple[np.ndarray, np.ndarray]:
+        logits = cv2.resize(solved["defect"][index], (TILE, TILE))
+        return (np.tanh(logits * (_SHARPNESS / 2)) * 127.5 + 128).astype(np.uint8), logits
 
-    def strengths(self, solved: Arrays) -> np.ndarray:
-        result = np.zeros((len(solved["defect"]), TILE, TILE), np.uint8)
-        for out, half in zip(result, solved["defect"], strict=True):
-            logits = cv2.resize(half, (TILE, TILE))
-            pixels, marks, strengths = _marks(logits, logits >= 0)
-            out.reshape(-1)[pixels] = strengths[marks]
-        return result
-
-
-def _marks(logits: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The flat indices of the pixels inside, the mark of each, and each mark's strength: 16 log₂(1 + Σ logits)."""
-    pixels = np.flatnonzero(inside)
-    marks = cv2.connectedComponents(inside.view(np.uint8))[1].reshape(-1)[pixels].astype(np.intp) - 1
-    evidence = np.bincount(marks, logits.reshape(-1)[pixels])
-    return pixels, marks, np.minimum(16 * np.log2(1 + evidence.clip(0)), 255).astype(np.uint8)
-
-
-_CELL_OF_PIXEL = np.arange(_CELLS * _CELLS).reshape(_CELLS, _CELLS).repeat(8, 0).repeat(8, 1).reshape(-1)
-
-
-def _vote(class_logits: np.ndarray, pixels: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """The class of each mark, from the mean probability over its pixels; 0 when no class stands out."""
-    odds = np.exp(class_logits - class_logits.max(0)).reshape(len(class_logits), -1)
-    count, cells = int(marks.max(initial=-1)) + 1, _CELLS * _CELLS
-    shares = np.bincount(marks * cells + _CELL_OF_PIXEL[pixels], minlength=count * cells).reshape(count, cells)
-    votes = shares @ (odds / odds.sum(0)).T
-    return np.where(votes.max(1) >= _SURE * votes.sum(1), votes.argmax(1) + 1, 0)
+    def _classify(self, solved: Arrays, index: int, marks: Marks) -> np.ndarray:
+        """Each mark takes the class with the highest mean probability over its pixels, if that is high enough."""
+        logits = solved["classes"][index]
+        odds = np.exp(logits - logits.max(0)).reshape(len(logits), -1)
+        count, cells = int(marks.number.max()) + 1, _CELLS * _CELLS
+        areas = np.bincount(marks.number * cells + _CELL_OF_PIXEL[marks.pixels], minlength=count * cells)
+        votes = areas.reshape(count, cells) @ (odds / odds.sum(0)).T
+        classes: np.ndarray = np.where(votes.max(1) >= _SURE * votes.sum(1), votes.argmax(1) + 1, 0)[marks.number]
+        return classes
 
 
 @lru_cache(maxsize=2)

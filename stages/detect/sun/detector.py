@@ -3,24 +3,25 @@
 import msgspec
 import numpy as np
 
-from stripscan.stages.detect.interface import Arrays, Maps, Tiles
-from stripscan.stages.detect.model import Model
+from stripscan.stages.detect.interface import Arrays, Tiles
 from stripscan.stages.detect.sun.features import measure, measure_photograph
 from stripscan.stages.detect.sun.statistics import Saliency, Weights
 from stripscan.stages.detect.trained import TrainedDetector
 from stripscan.stages.messages import TILE
 
+_GREYS_PER_NAT = 32  # about the slope of the saliency map against log S
+
 
 class Sun(TrainedDetector):
     """Looks up how much likelier each pixel's features are on a defect than anywhere."""
 
-    def _load(self, model: Model) -> None:
+    def _load(self, weights: bytes) -> None:
         try:
-            self.weights = msgspec.json.decode(model.weights, type=Weights)
+            self._weights = msgspec.json.decode(weights, type=Weights)
         except (msgspec.DecodeError, RecursionError) as error:
             raise ValueError(error) from None
-        self.threshold = model.description.threshold
-        self._saliency = Saliency(self.weights.tiles)
+        self.threshold = self._weights.tiles.outline
+        self._saliency = Saliency(self._weights.tiles)
 
     def features(self, tiles: Tiles) -> Arrays:
         names = self._saliency.floors
@@ -32,22 +33,16 @@ class Sun(TrainedDetector):
         return result
 
     def solve(self, features: Arrays) -> Arrays:
-        stacked = {name: bins.reshape(-1, TILE // 2) for name, bins in features.items()}
-        if not len(next(iter(stacked.values()))):
-            return {"log_saliency": np.empty((0, TILE // 2, TILE // 2), np.float32)}
-        return {"log_saliency": self._saliency.log_saliency(stacked).reshape(-1, TILE // 2, TILE // 2)}
+        return {"log_saliency": self._saliency.log_saliency(features)}
 
-    def maps(self, solved: Arrays) -> Maps:
-        return Maps(self.strengths(solved))
-
-    def strengths(self, solved: Arrays) -> np.ndarray:
-        pictures = [self._saliency.picture(one, (TILE, TILE)) for one in solved["log_saliency"]]
-        return np.array(pictures, np.uint8).reshape(-1, TILE, TILE)
+    def _draw(self, solved: Arrays, index: int) -> tuple[np.ndarray, np.ndarray]:
+        picture = self._saliency.picture(solved["log_saliency"][index], (TILE, TILE))
+        return picture, np.subtract(picture, self.threshold, dtype=np.float32) / _GREYS_PER_NAT
 
     def photograph(self, colour: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        if self.weights.photographs is None:
+        if self._weights.photographs is None:
             return None
-        saliency = Saliency(self.weights.photographs)
+        saliency = Saliency(self._weights.photographs)
         log_saliency = saliency.log_saliency(saliency.bins(measure_photograph(colour, saliency.floors)))
         picture = saliency.picture(log_saliency, colour.shape[:2])
-        return picture, picture >= self.weights.photograph_threshold
+        return picture, picture >= self._weights.photographs.outline

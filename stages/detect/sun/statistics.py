@@ -8,7 +8,6 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from stripscan.stages.detect.interface import Arrays
-from stripscan.stages.detect.model import Level
 
 Feature = Literal["contrast", "symmetry", "roughness", "colour"]
 FEATURES: tuple[Feature, ...] = get_args(Feature)
@@ -18,17 +17,25 @@ BINS = 256
 _Density = Annotated[list[Annotated[float, Meta(ge=0, le=1)]], Meta(min_length=BINS, max_length=BINS)]
 
 
+class Floor(Struct, frozen=True):
+    """The least that a map is divided by. It lies above what clean surface reaches."""
+
+    fixed: Annotated[float, Meta(ge=0, le=1e6)] = 0
+    over_texture: Annotated[float, Meta(ge=0, le=1e6)] = 0  # times the map's own 30th percentile
+
+
 class Densities(Struct, frozen=True):
     """One feature's distribution over its BINS."""
 
     everywhere: _Density  # p(F = f)
     on_defects: _Density  # p(F = f | C = 1)
-    floor: Annotated[float, Meta(ge=0, le=1e6)]  # see `binned`
+    floor: Floor
 
 
 class Statistics(Struct, frozen=True):
     features: Annotated[dict[Feature, Densities], Meta(min_length=1)]
     defect_share: Annotated[float, Meta(gt=0, le=1)]  # p(C = 1)
+    outline: Annotated[int, Meta(ge=1, le=255)] = 128  # τ: the saliency at which a mark begins
 
 
 class Weights(Struct, frozen=True):
@@ -36,18 +43,20 @@ class Weights(Struct, frozen=True):
 
     tiles: Statistics
     photographs: Statistics | None = None
-    photograph_threshold: Level = 128
 
 
-def binned(name: str, feature: np.ndarray, floor: float) -> np.ndarray:
+def binned(name: str, feature: np.ndarray, floor: Floor) -> np.ndarray:
     """A feature map as uint8 bins.
 
     The paper divides contrast and symmetry by their maximum, which makes something salient in every picture. Here
-    the divisor is never below ``floor``, which is set above what clean surface reaches.
+    the divisor is never below the floor.
     """
     if name == "colour":
         return feature
-    top = max(float(feature.max()), floor, 1e-9) if name in PAPER_FEATURES else 1
+    top = 1.0
+    if name in PAPER_FEATURES:
+        sample = np.sort(feature[::3, ::3], axis=None)
+        top = max(float(feature.max()), floor.fixed, floor.over_texture * float(sample[len(sample) * 3 // 10]), 1e-9)
     return cv2.convertScaleAbs(feature, alpha=(BINS - 1) / top)
 
 
@@ -73,7 +82,7 @@ class Saliency:
         return {name: binned(name, features[name], floor) for name, floor in self.floors.items()}
 
     def log_saliency(self, bins: Arrays) -> np.ndarray:
-        total: np.ndarray = np.sum([cv2.LUT(bins[name], table) for name, table in self._tables.items()], axis=0)
+        total: np.ndarray = np.sum([table.take(bins[name]) for name, table in self._tables.items()], axis=0)
         return total
 
     def picture(self, log_saliency: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
