@@ -8,24 +8,26 @@ from numba import float32, int64
 from stripscan.stages.features.imaging import blur, halve
 from stripscan.stages.jit import array, kernel
 
-_FAINTEST = 1e-3  # of the grey range; a tile with no more than this is flat
+_FAINTEST = 1e-3  # of the grey range; a tile with no more contrast than this is flat
+_MAX_BLUR_PX = 5.0
+
 _BRIGHT_SKEW = 0.3  # rough dark patches are skewed a little either way, bright marks strongly
 _TILT_SHARE = 0.65  # how much of a lone tile's fitted tilt, and of its curvature, is taken for lighting
 _CURVE_SHARE = 0.33
-_LEVEL_RANK = 0.5
 _LONE_BLUR_PX = 2.0
-_STRIP_BLUR_PX = 0.5
-_GRAIN_BLUR_PX = 12.0  # more blur for each unit of grain / peak
-_STRIP_GRAIN_BLUR_PX = 5.0
-_MAX_BLUR_PX = 5.0
-_STRETCH_POWER = 0.3
+_LONE_GRAIN_BLUR_PX = 12.0  # more blur for each unit of grain / peak
+_STRETCH_POWER = 0.3  # the blur is drawn out in the direction that the picture's marks run
 _MAX_STRETCH = 3.0
 _LONE_SHADING = (-0.02, 0.16)  # of the level: what smooth shading may amount to, against and with the polarity
+
+_STRIP_BLUR_PX = 0.5
+_STRIP_GRAIN_BLUR_PX = 5.0
 _STRIP_SHADING = 0.1  # of the peak
-_LEAST_PEAK_NOISES = 6.0
-_FILLED_NOISES = 2.0
+_LEAST_PEAK_NOISES = 6.0  # keeps the map of clean strip dim
+_FILLED_NOISES = 2.0  # a median this far from the clean level means that a patch fills most of the tile
 _PLAIN_NOISES = 8.0  # a defect this many times the noise, and with this contrast, is fully salient beside any other
 _PLAIN_CONTRAST = 0.16
+_NOISE_PER_DIFFERENCE = 1.05  # a Gaussian's σ over the median difference between two samples of it
 
 
 class Contrast(NamedTuple):
@@ -53,6 +55,7 @@ def peak(image: np.ndarray) -> float:
 
 @kernel((array("float32", 2),))
 def _skew(image: np.ndarray) -> float:
+    """The skewness about zero."""
     squares = cubes = np.float32(0)
     values = image.reshape(-1)
     for i in range(len(values)):
@@ -102,13 +105,17 @@ def _less_lighting(grey: np.ndarray, by_row: np.ndarray, by_col: np.ndarray, pol
     return out
 
 
-def _quantile(values: np.ndarray, share: float) -> float:
-    rank = int(share * values.size)
-    return float(np.partition(values, rank, axis=None)[rank])
+def _median(values: np.ndarray) -> float:
+    """The upper median, in a quarter of np.median's time."""
+    return float(np.partition(values, values.size // 2, axis=None)[values.size // 2])
+
+
+def _gain(height: float, unit: float) -> float:
+    return 1 / unit if height > _FAINTEST else 0.0
 
 
 def lone_contrast(grey: np.ndarray) -> Contrast:
-    """For a tile whose clean level is unknown. Its defects are taken to be all dark or all bright, and come out positive."""
+    """For a tile whose clean level is unknown. Its defects, all dark or all bright, come out positive."""
     small = halve(halve(grey))
     compressed = np.sqrt(np.maximum(small, 0))
     polarity = 1 if _skew(compressed - blur(compressed, 4, 4)) > _BRIGHT_SKEW else -1
@@ -116,7 +123,7 @@ def lone_contrast(grey: np.ndarray) -> Contrast:
     by_row, by_col = (
         _lighting(small.sum(axis) / len(small) - mean, _TILT_SHARE, _CURVE_SHARE, len(grey)) for axis in (1, 0)
     )
-    offset = _quantile(_less_lighting(halve(small), by_row[4::8].copy(), by_col[4::8].copy(), polarity), _LEVEL_RANK)
+    offset = _median(_less_lighting(halve(small), by_row[4::8].copy(), by_col[4::8].copy(), polarity))
     level = polarity * offset
     contrast = _less_lighting(grey, by_row + level, by_col, polarity)
 
@@ -124,11 +131,11 @@ def lone_contrast(grey: np.ndarray) -> Contrast:
     small = halve(detail)
     grain, _ = _grain_and_direction(detail)
     _, direction = _grain_and_direction(small)
-    width_px = min(_LONE_BLUR_PX + _GRAIN_BLUR_PX * grain / max(float(small.max()), _FAINTEST), _MAX_BLUR_PX)
+    width_px = min(_LONE_BLUR_PX + _LONE_GRAIN_BLUR_PX * grain / max(float(small.max()), _FAINTEST), _MAX_BLUR_PX)
     stretch = min(max(direction**_STRETCH_POWER, 1 / _MAX_STRETCH), _MAX_STRETCH)
     smooth = blur(contrast, width_px / stretch, width_px * stretch)
     height = peak(smooth)
-    gain = 1 / height if height > _FAINTEST else 0.0
+    gain = _gain(height, height)
     low, high = (share * level * gain for share in _LONE_SHADING)
     return Contrast(smooth * gain, detail * gain, (low, high))
 
@@ -144,12 +151,12 @@ def strip_contrast(grey: np.ndarray, level: np.ndarray) -> Contrast:
     height = peak(np.abs(smooth))
     # Differences between distant pixels measure the noise even inside a patch that fills the tile.
     samples = smooth[4::8, 4::8]
-    noise = 1.05 * _quantile(np.abs(samples[1:, 1:] - samples[:-1, :-1]), 0.5)
-    plain = max(_PLAIN_NOISES * noise, _PLAIN_CONTRAST * _quantile(level[4::8, 4::8], 0.5), _FAINTEST)
+    noise = _NOISE_PER_DIFFERENCE * _median(np.abs(samples[1:, 1:] - samples[:-1, :-1]))
+    plain = max(_PLAIN_NOISES * noise, _PLAIN_CONTRAST * _median(level[4::8, 4::8]), _FAINTEST)
     unit = max(min(height, plain), _LEAST_PEAK_NOISES * noise)
-    if (bulk := abs(_quantile(samples, 0.5))) > _FILLED_NOISES * noise:  # a patch fills most of the tile
+    if (bulk := abs(_median(samples))) > _FILLED_NOISES * noise:
         unit = min(unit, max(bulk, _FAINTEST))
-    gain = 1 / unit if height > _FAINTEST else 0.0
+    gain = _gain(height, unit)
     return Contrast(smooth * gain, detail * gain, (-_STRIP_SHADING, _STRIP_SHADING))
 
 
@@ -158,5 +165,5 @@ def paper_contrast(grey: np.ndarray) -> Contrast:
     contrast = grey - grey.mean()
     smooth = blur(contrast, 1.5, 1.5)
     height = peak(np.abs(smooth))
-    gain = 1 / height if height > _FAINTEST else 0.0
+    gain = _gain(height, height)
     return Contrast(smooth * gain, halve(contrast) * gain, (0.0, 0.0))

@@ -1,5 +1,7 @@
 """The paper's 25 features (section 4.1), averaged over superpixels."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -28,6 +30,12 @@ def _filter_bank() -> np.ndarray:
 _BANK = _filter_bank()
 
 
+@kernel()
+def _pixel(image: np.ndarray, y: int, x: int) -> Any:
+    """One pixel in 8 lanes. Unsigned indices spare the test for negative ones."""
+    return full(image[np.uint64(y), np.uint64(x)], 8)
+
+
 @kernel((array("float32", 2), array("float32", 3)))
 def _magnitudes(padded: np.ndarray, bank: np.ndarray) -> np.ndarray:
     """The 12 magnitudes, in 16 lanes, at every second pixel of an image padded by _REACH."""
@@ -35,15 +43,13 @@ def _magnitudes(padded: np.ndarray, bank: np.ndarray) -> np.ndarray:
     out = np.empty((size, size, 16), np.float32)
     for y in range(size):
         for x in range(size):
-            even = load(bank, (_REACH, _REACH, 0), 8) * full(
-                padded[np.uint64(2 * y + _REACH), np.uint64(2 * x + _REACH)], 8
-            )
+            even = load(bank, (_REACH, _REACH, 0), 8) * _pixel(padded, 2 * y + _REACH, 2 * x + _REACH)
             odd = steered = full(0, 8)
             # Each filter is symmetric or antisymmetric about its centre, so opposite taps share a multiplication.
             for i in range(_REACH + 1):
                 for j in range(_TAPS if i < _REACH else _REACH):
-                    near = full(padded[np.uint64(2 * y + i), np.uint64(2 * x + j)], 8)
-                    far = full(padded[np.uint64(2 * y + _TAPS - 1 - i), np.uint64(2 * x + _TAPS - 1 - j)], 8)
+                    near = _pixel(padded, 2 * y + i, 2 * x + j)
+                    far = _pixel(padded, 2 * y + _TAPS - 1 - i, 2 * x + _TAPS - 1 - j)
                     even += load(bank, (i, j, 0), 8) * (near + far)
                     odd += load(bank, (i, j, 8), 8) * (near - far)
                     steered += load(bank, (i, j, 16), 8) * (near - far)
@@ -54,6 +60,7 @@ def _magnitudes(padded: np.ndarray, bank: np.ndarray) -> np.ndarray:
 
 @kernel((array("float32", 3), array("float32", 3), array("uint16", 2), array("float32", 2)))
 def _pool(fine: np.ndarray, coarse: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Each superpixel's grey and mean magnitudes. A pixel takes the magnitudes of the cell that it lies in."""
     sums = np.zeros((len(centres), 32), np.float32)
     for y in range(len(labels)):
         for x in range(len(labels)):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32
+from numba import boolean, float32
 from numba.types import UniTuple
 
 from stripscan.stages.detect.dlrsd.solver import solve_on_graph
@@ -13,8 +13,9 @@ from stripscan.stages.jit import array, kernel
 
 _RIDGE = 1e-4  # Eq. 26 is singular where both weights vanish
 _SPREAD_CELLS = 1.5  # blurs the borders of superpixels, in cells of 4 px
-_NEAR_PX = 2
-_TAIL = 0.1  # the share of the grey range that keeps ranking pixels outside the ramp
+_NEAR_PX = 2  # how far blur spreads a thin defect
+_TAIL = 0.1  # the share of the grey range that keeps ranking pixels below the ramp
+_TAIL_START = -0.2
 
 
 class Blend(NamedTuple):
@@ -29,6 +30,29 @@ class Blend(NamedTuple):
 
 LONE = Blend(alone=0.29, backed=0.41, region=0.33, start=0.13, end=0.78)
 STRIP = Blend(alone=0.88, backed=0.1, region=0.08, start=0.32, end=0.7)
+
+
+@kernel((array("float32", 2), array("float32", 2), float32, array("float32", 1), boolean))
+def split(
+    d: np.ndarray, s: np.ndarray, scale: float, limits: np.ndarray, one_polarity: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each superpixel's shading, and its foreground value F from 0 to 1 (section 4.2).
+
+    The shading is the grey of the smooth part S, within ``limits``. The foreground is the largest feature of what
+    is left: the sparse part L, and any grey too strong to be shading.
+    """
+    shading, foreground = np.empty(len(d), np.float32), np.empty(len(d), np.float32)
+    top = np.float32(1e-6)
+    for k in range(len(d)):
+        shading[k] = min(max(s[k, 0] / scale, limits[0]), limits[1])
+        grey = d[k, 0] - shading[k] * scale
+        largest = max(grey, np.float32(0)) if one_polarity else abs(grey)
+        for i in range(1, d.shape[1]):
+            largest = max(largest, d[k, i] - s[k, i])
+        foreground[k], top = largest, max(top, largest)
+    for k in range(len(d)):  # a lone tile's peak may have been shading, so it is measured again
+        foreground[k] = min(foreground[k] / (top if one_polarity else scale), 1)
+    return shading, foreground
 
 
 def enhance(
@@ -48,13 +72,14 @@ def _spread(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _saliency(
     contrast: np.ndarray, regions: np.ndarray, gain: float, blend: tuple[float, ...], out: np.ndarray
 ) -> None:
+    """Write the 8-bit map of a Blend."""
     alone, backed, region, start, end = blend
     zero, one, tail = np.float32(0), np.float32(1), np.float32(_TAIL)
     for y in range(len(out)):
         for x in range(out.shape[1]):
             evidence = contrast[y, x] * gain * (alone + backed * regions[y, x]) + region * regions[y, x]
             ramp = min(max((evidence - start) / (end - start), zero), one)
-            rank = min(max(evidence + np.float32(0.2), zero), one)
+            rank = min(max(evidence - np.float32(_TAIL_START), zero), one)
             out[y, x] = np.int32(((one - tail) * ramp + tail * rank) * np.float32(255) + np.float32(0.5))
 
 

@@ -12,13 +12,13 @@ from stripscan.stages.features.filters import FEATURES, mean_features
 from stripscan.stages.features.imaging import halve
 from stripscan.stages.features.superpixels import LINKS, superpixels, touching
 from stripscan.stages.messages import TILE
-from stripscan.stages.segment.enhance import enhance, refine_lone, refine_strip
+from stripscan.stages.segment.enhance import enhance, refine_lone, refine_strip, split
 
 _SLIC_ROUNDS = 2
 _SLIC_LEAST_SPREAD = 0.25  # of the peak
 _GAINS = np.array([1] + 2 * (8 * [5.5] + 4 * [0.4]), np.float32)  # grey, Gabor, steerable
-_FOREGROUND_GAIN = 2.8
-_SMOOTHNESS = 0.45
+_FOREGROUND_GAIN = 2.8  # a superpixel this many times weaker than the strongest is still surely foreground
+_SMOOTHNESS = 0.45  # of Eq. 26
 _NO_HISTORY = np.empty((0, 0, 0), np.float32)
 
 
@@ -29,6 +29,7 @@ class Dlrsd(Detector):
         self._settings = settings.dlrsd
         self._side = isqrt(settings.dlrsd.superpixels)
         self._as_printed = settings.dlrsd.variant == "paper"
+        self._gains = settings.dlrsd.feature_scale * (np.ones_like(_GAINS) if self._as_printed else _GAINS)
 
     def features(self, tiles: Tiles) -> Arrays:
         """The feature matrix ``d`` (one row a superpixel), the superpixels, and the contrast they were taken from."""
@@ -45,7 +46,7 @@ class Dlrsd(Detector):
         for i in range(n):
             contrast = self._contrast(tiles, i)
             labels, centres = superpixels(halve(contrast.smooth), self._side, _SLIC_ROUNDS, _SLIC_LEAST_SPREAD)
-            out["d"][i] = self._scaled(mean_features(contrast.detail, labels, centres))
+            out["d"][i] = mean_features(contrast.detail, labels, centres) * self._gains
             out["centres"][i], out["touching"][i], out["labels"][i] = centres, touching(labels, self._side), labels
             out["contrast"][i], out["shading"][i] = contrast.smooth, contrast.shading
         return out
@@ -63,22 +64,22 @@ class Dlrsd(Detector):
     def maps(self, solved: Arrays) -> Maps:
         saliency = np.zeros(solved["contrast"].shape, np.uint8)
         for i, out in enumerate(saliency):
-            labels, weights, foreground = solved["labels"][i], solved["weights"][i], self._foreground(solved, i)
+            labels, weights = solved["labels"][i], solved["weights"][i]
+            background, foreground = self._split(solved, i)
             if self._as_printed:
-                background = _stretched((solved["d"][i] - solved["s"][i]).max(axis=1))
                 out[:] = _painted(_stretched(enhance(foreground, background, weights, self._side, 2)), labels)
             else:
                 sure = np.minimum(foreground * _FOREGROUND_GAIN, 1)
                 enhanced = enhance(sure**2, (1 - sure) ** 2, weights, self._side, _SMOOTHNESS)
                 refine = refine_lone if solved["lone"][i] else refine_strip
-                refine(solved["contrast"][i], labels, self._shading(solved, i), enhanced, out)
+                refine(solved["contrast"][i], labels, background, enhanced, out)
         return Maps(saliency)
 
     def foreground(self, solved: Arrays) -> np.ndarray:
         """The foreground image F before enhancement, as (n, 200, 200) uint8."""
         images = np.empty(solved["contrast"].shape, np.uint8)
         for i, labels in enumerate(solved["labels"]):
-            images[i] = _painted(self._foreground(solved, i), labels)
+            images[i] = _painted(self._split(solved, i)[1], labels)
         return images
 
     def convergence(self, tiles: Tiles) -> np.ndarray:
@@ -100,13 +101,6 @@ class Dlrsd(Detector):
             return paper_contrast(tiles.grey[i])
         return lone_contrast(tiles.grey[i]) if tiles.level is None else strip_contrast(tiles.grey[i], tiles.level[i])
 
-    def _scaled(self, d: np.ndarray) -> np.ndarray:
-        if not self._as_printed:
-            # Texture counts only where it differs from the tile's usual texture.
-            d[:, 1:] -= np.sort(d[:, 1:].T)[:, len(d) // 2]
-            d *= _GAINS
-        return d * self._settings.feature_scale
-
     def _weights(self, features: Arrays) -> np.ndarray:
         sigmas = self._settings.sigma_place * TILE / 2, self._settings.sigma_feature
         weights = np.empty(features["touching"].shape, np.float32)
@@ -119,24 +113,12 @@ class Dlrsd(Detector):
         model, schedule = (settings.alpha, settings.beta, settings.gamma), (settings.mu, settings.rho, settings.epsilon)
         return decompose(d, weights, self._side, model, schedule, settings.iterations, history)
 
-    def _shading(self, solved: Arrays, i: int) -> np.ndarray:
-        """Each superpixel's background grey: the smooth part, as far as shading can explain it."""
-        low, high = solved["shading"][i]
-        shading: np.ndarray = np.minimum(np.maximum(solved["s"][i, :, 0] / self._settings.feature_scale, low), high)
-        return shading
-
-    def _foreground(self, solved: Arrays, i: int) -> np.ndarray:
-        """Section 4.2: each superpixel's largest foreground feature, from 0 to 1."""
+    def _split(self, solved: Arrays, i: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each superpixel's background and foreground value, B and F of section 4.2."""
         d, s = solved["d"][i], solved["s"][i]
         if self._as_printed:
-            return _stretched(s.max(axis=1))
-        scale = self._settings.feature_scale
-        grey = d[:, 0] / scale - self._shading(solved, i)
-        texture = (d - s)[:, 1:].T.copy().max(axis=0) / scale
-        if solved["lone"][i]:
-            strength = np.maximum(np.maximum(grey, texture), 0)
-            return strength / max(float(strength.max()), 1e-6)
-        return np.minimum(np.maximum(np.abs(grey), texture), 1)
+            return _stretched((d - s).max(axis=1)), _stretched(s.max(axis=1))
+        return split(d, s, self._settings.feature_scale, solved["shading"][i], solved["lone"][i])
 
 
 def _stretched(values: np.ndarray) -> np.ndarray:

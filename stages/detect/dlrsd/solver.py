@@ -15,6 +15,7 @@ from stripscan.stages.jit import array, kernel
 WIDTH = 32
 _SQUARE = 26  # rows of a 25 × 25 matrix, which _product takes in twos
 _MATRIX = array("float32", 2)
+_HISTORY = array("float32", 3, writable=True)
 _MU_MAX = 1e10
 _MAX_EXPONENT = 24.0  # weights nearer to zero would fill the factors with slow subnormal numbers
 _SWEEPS = 8
@@ -192,9 +193,7 @@ def solve_on_graph(diagonal: np.ndarray, weights: np.ndarray, side: int, scale: 
     return out
 
 
-@kernel(
-    (_MATRIX, _MATRIX, int64, UniTuple(float32, 3), UniTuple(float32, 3), int64, array("float32", 3, writable=True))
-)
+@kernel((_MATRIX, _MATRIX, int64, UniTuple(float32, 3), UniTuple(float32, 3), int64, _HISTORY))
 def decompose(
     features: np.ndarray,
     weights: np.ndarray,
