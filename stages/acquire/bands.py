@@ -40,10 +40,10 @@ class Cutter:
         self.row = 0  # where the next span starts
         self.pending = 0  # rows taken in that are in no band yet
         self.layout: tuple[int, int] | None = None  # the width and bytes a pixel that all frames must have
+        self.brightest = 0  # of the 16-bit pixels seen, if their depth is not known
         self._bits, self._colour, self._live = bits, colour, live
         self._runs: deque[_Run] = deque()  # the context above, then the pending rows
         self._above = 0
-        self._brightest = 0
         self._arrived_ns = 0
 
     def start_coil(self, coil: CoilStart) -> None:
@@ -156,9 +156,9 @@ class Cutter:
             return int(2**self._bits - 1)
         if declared := self._runs[0].frame.white:
             return declared
-        if self._brightest <= WHITES[-2]:
-            self._brightest = max(self._brightest, int(pixels.max()))
-        return next(white for white in WHITES if white >= self._brightest)
+        if self.brightest <= WHITES[-2]:
+            self.brightest = max(self.brightest, int(pixels.max()))
+        return next(white for white in WHITES if white >= self.brightest)
 
 
 def _join(parts: list[np.ndarray]) -> np.ndarray:

@@ -15,6 +15,7 @@ from stripscan.stages.acquire.settings import Direction
 from stripscan.stages.messages import Gap
 
 IMAGE_SUFFIXES = {".bmp", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
+MAX_PNG_ROWS = 10**6  # libpng's limit
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
@@ -66,15 +67,18 @@ def read_pages(path: Path, direction: Direction) -> Iterator[Picture | Frame | G
 
 
 def _decode(data: np.ndarray, path: Path) -> np.ndarray | None:
+    too_large = UserError(
+        f"{path} is too large to decode (the limit is {MAX_IMAGE_PX:,} pixels, and {MAX_PNG_ROWS:,} rows of PNG); "
+        "save it as .npy, as uncompressed TIFF or as a folder of frames"
+    )
+    if data[12:16].tobytes() == b"IHDR" and int.from_bytes(data[20:24].tobytes()) > MAX_PNG_ROWS:
+        raise too_large
     # Unlike imread, imdecode refuses half a JPEG.
     level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     try:
         pixels = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if data.size else None
     except cv2.error:
-        raise UserError(
-            f"{path} is too large to decode (the limit is {MAX_IMAGE_PX:,} pixels, memory permitting); "
-            "save it as .npy, as uncompressed TIFF or as a folder of frames"
-        ) from None
+        raise too_large from None
     finally:
         cv2.utils.logging.setLogLevel(level)
     if pixels is None:

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ from stripscan.stages.config import Config
 from stripscan.stages.messages import TILE, Band, CoilEnd, CoilStart, Gap
 
 PATIENCE_S = 0.05
+LOOK_AHEAD_PX = 2**24
 
 
 class _Progress(Struct):
@@ -125,9 +126,25 @@ class Replay(Source):
             head.append(item)
             if isinstance(item, Frame) and len(item.pixels):
                 self._cutter.check(item)
+                if item.pixels.itemsize == 2 and not (item.white or self._source.bits):
+                    head += self._look_ahead(item, items)
                 return chain(iter(head), items)
         details = [item.detail for item in head if isinstance(item, Gap) and item.cause == "damaged_input"]
         raise UserError(details[0] if details else f"{self._source.path or 'the input'} has no rows; give one that has")
+
+    def _look_ahead(self, first: Frame, items: Iterator[Item]) -> list[Item]:
+        """Find the brightest pixel of a fixed number of rows, so that the depth is seldom revised in mid-coil."""
+        taken: list[Item] = []
+        item: Item = first
+        rows = LOOK_AHEAD_PX // first.pixels.shape[1]
+        while True:
+            if isinstance(item, Frame):
+                self._cutter.brightest = max(self._cutter.brightest, int(item.pixels[:rows].max(initial=0)))
+                rows -= len(item.pixels)
+            if rows <= 0 or not (following := list(islice(items, 1))):
+                return taken
+            taken += following
+            item = following[0]
 
     def _take_in(self, items: Iterator[Item]) -> Iterator[None]:
         """Take in at most a band's rows at a step, so that an order acts promptly however tall the frames are."""

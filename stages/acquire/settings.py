@@ -19,7 +19,7 @@ class SourceSettings(Settings):
     duration_s: Annotated[Positive | None, Meta(description="Stop after this long.")] = None
     bits: Annotated[
         Annotated[int, Meta(ge=8, le=16)] | None,
-        Meta(description="Bits in use in 16-bit pixels; by default from the format, else the brightest pixel so far."),
+        Meta(description="Bits in use in 16-bit pixels; by default from the format, else from the brightest pixel."),
     ] = None
     separate_frames: Annotated[
         bool, Meta(description="Each frame of a file is a picture of its own, and is inspected as one coil.")

@@ -13,6 +13,7 @@ from stripscan.stages.acquire.settings import CameraSettings
 from stripscan.stages.messages import Gap
 
 DRAIN_S = 0.004  # the longest that one call keeps fetching
+CATCH_UP_S = 1  # the same, at the end of a run
 QUIET_S = 0.25  # silence after which the camera is probed; also the period of the notices that it is away
 LONGEST_FRAME_S = 5
 FREE_RUN_GRACE_S = 1
@@ -95,7 +96,7 @@ class CameraFeed:
         items: list[Item] = []
         try:
             if self._device:
-                self._fetch(self._device, items, self._settings.buffer_s)
+                self._fetch(self._device, items, CATCH_UP_S)
         except CameraLost as error:
             self._lose(error, items)
         return items

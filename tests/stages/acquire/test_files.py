@@ -4,6 +4,7 @@ import io
 import os
 import struct
 import zlib
+from importlib import metadata
 
 import cv2
 import numpy as np
@@ -218,6 +219,7 @@ BAD = {
     "line.npy": (npy_bytes(np.zeros(9, "u1")), "shape"),
     "rowless.npy": (npy_bytes(np.zeros((0, 9), "u1")), "shape"),
     "wide.npy": (npy_bytes(np.zeros((1, 32769), "u1")), "limit is 32768"),
+    "tall.png": (png_claiming(8, 1_000_001), "too large"),
     "huge.png": (png_claiming(30_000, 900_000), "too large"),
 }
 
@@ -230,6 +232,11 @@ def test_bad_input_is_refused_at_once_in_one_line(tmp_path, name):
     with pytest.raises(UserError, match=cause) as error:
         Acquire(configure(tmp_path / name))
     assert "\n" not in str(error.value)
+
+
+def test_only_the_headless_opencv_is_required():
+    names = [line.split(">")[0] for line in metadata.requires("stripscan") if "opencv" in line or "pysod" in line]
+    assert names == ["opencv-python-headless"]  # its wheels overwrite each other
 
 
 def test_empty_folder_is_refused(tmp_path):

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import threading
 import zlib
 from pathlib import Path
@@ -23,9 +25,9 @@ SAMPLE = Path(__file__).parents[2] / "samples" / "recording-v1"
 STRIP = (np.arange(600)[:, None] * 5 + np.arange(8)).astype(np.uint16)
 
 
-def record_sample(root, min_free_mb=0):
+def record_sample(root):
     """How the sample was made: 600 rows, with a line stop at row 150 and rows 300 to 400 lost."""
-    writer = Recorder(root, min_free_mb)
+    writer = Recorder(root, min_free_mb=0)
     writer.start_coil(CoilStart(coil="sample", recipe=Recipe(mm_per_row=0.2)))
     for row in range(0, 600, 50):
         if row == 150:
@@ -110,7 +112,7 @@ def test_a_restarted_process_carries_on_with_the_recording(recorded, tmp_path):
     assert_bands_show(replayed, line.strip)
 
 
-def test_a_full_or_failing_disk_leaves_a_hole_and_does_not_harm_inspection(recorded, tmp_path, monkeypatch, caplog):
+def test_a_full_disk_leaves_a_hole_and_does_not_harm_inspection(recorded, tmp_path, monkeypatch, caplog):
     line = recorded(min_free_mb=1)
     line.read_rows()
     with monkeypatch.context() as patch:
@@ -130,6 +132,20 @@ def test_a_recording_that_cannot_be_written_does_not_harm_inspection(recorded, t
     line.read_rows()
     assert line.finish_exactly() == {}
     assert caplog.text.count("rows are missing from the recording") == 1
+
+
+def test_a_write_that_fails_half_way_costs_only_its_own_rows(tmp_path):
+    script = f"""
+import resource
+from tests.stages.acquire.test_recording import Path, record_sample
+resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
+print(record_sample(Path({str(tmp_path)!r})))
+"""
+    folder = subprocess.check_output([sys.executable, "-c", script], cwd=SAMPLE.parents[2], text=True).strip()
+    messages = read_all(folder)
+    assert {gap.rows for gap in gaps(messages) if gap.cause == "damaged_input"} == {50}
+    assert total_rows(messages) == 600
+    assert_bands_show(messages, STRIP)
 
 
 def test_a_stalled_disk_costs_rows_not_memory(recorded, tmp_path, monkeypatch):

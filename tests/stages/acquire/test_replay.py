@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from stripscan.pipeline.errors import UserError
+from stripscan.stages.acquire import replay
 from stripscan.stages.acquire.stage import Acquire
 from stripscan.stages.messages import CoilEnd, CoilStart
 from stripscan.stages.recipe import Recipe
@@ -63,11 +64,13 @@ def test_a_caller_may_reuse_its_buffer():
 
 
 @pytest.mark.parametrize("white", [1023, 4095, 16383, 65535])
-def test_white_rises_after_a_dark_start(white):
+def test_white_is_found_ahead_or_rises_after_a_long_dark_start(white, monkeypatch):
     strip = noise(1000, 16, white)
     strip[:500] //= 100
-    found = bands(from_arrays([strip]))
-    assert [band.white for band in found] == [1023, 1023, white, white, white]
+    assert {band.white for band in bands(from_arrays(np.split(strip, 10)))} == {white}
+    monkeypatch.setattr(replay, "LOOK_AHEAD_PX", 450 * 16)
+    for frames in ([strip], np.split(strip, 4)):
+        assert [band.white for band in bands(from_arrays(frames))] == [1023, 1023, white, white, white]
 
 
 def test_white_can_be_set():
