@@ -2,7 +2,10 @@
 
 from stripscan.pipeline.settings import RuntimeSettings
 from stripscan.stages.acquire.settings import CameraSettings, SourceSettings
+from stripscan.stages.batch import BatchSettings
 from stripscan.stages.detect.settings import DetectorSettings
+from stripscan.stages.join.settings import JoinSettings, LaneSettings
+from stripscan.stages.publish.plant.settings import MqttSettings, PlcSettings
 from stripscan.stages.publish.settings import OutputSettings, StoreSettings
 from stripscan.stages.recipe import Recipe
 from stripscan.stages.settings import Settings
@@ -23,3 +26,8 @@ class Config(Settings):
     output: OutputSettings = OutputSettings()
     store: StoreSettings = StoreSettings()
     runtime: RuntimeSettings = RuntimeSettings()
+    plc: PlcSettings = PlcSettings()
+    mqtt: MqttSettings = MqttSettings()
+    lanes: tuple[LaneSettings, ...] = ()
+    join: JoinSettings = JoinSettings()
+    batch: BatchSettings = BatchSettings()

@@ -1,6 +1,6 @@
 """The events that users see. Their JSON form and its schema both come from these classes."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -31,6 +31,8 @@ class Placed(Event, kw_only=True):
     rows_mm: RangeMm | None = None
     cols_mm: RangeMm | None = None
     position_estimated: Annotated[bool, Meta(description="A gap up to here was measured by the clock.")] = False
+    side: Annotated[Literal["top", "bottom"] | None, Meta(description="On a line with several cameras.")] = None
+    lanes: Annotated[list[str], Meta(description="Which of those cameras it concerns.")] = []
 
 
 class Sighting(Placed, kw_only=True):

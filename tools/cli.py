@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 from typing import NoReturn
 
+from stripscan.pipeline import logs
 from stripscan.pipeline.errors import UserError
 
 # Each has a module of the same name in tools/commands, imported only when it is called.
@@ -16,6 +17,10 @@ COMMANDS = {
     "segment": "write saliency maps and masks for images",
     "listen": "print events as they are published",
     "send": "start or end a coil on a running pipeline",
+    "batch": "re-inspect many recordings, on this computer or a Dask cluster",
+    "collect": "gather other computers' events from an MQTT broker into one store",
+    "check": "check that a run could start: config, camera, memory, disk and ports",
+    "service": "print a systemd unit",
     "calibrate": "learn a line from clean strip",
     "train": "fit a detector to labelled images",
     "evaluate": "score a detector on labelled images",
@@ -50,8 +55,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 
 def main(argv: list[str] | None = None) -> int:
-    logging.basicConfig(format="stripscan: %(message)s")
-    logging.getLogger("stripscan").setLevel(logging.INFO)
+    logs.configure()
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
         return int(args.run(args))
@@ -64,7 +68,10 @@ def main(argv: list[str] | None = None) -> int:
         message = str(error)
     except OSError as error:
         message = f"{error.filename or 'error'}: {error.strerror or error}; check the path, permissions and free space"
-    print("stripscan:", " ".join(message.splitlines()), file=sys.stderr)
+    if logs.structured():
+        logging.getLogger("stripscan").error("%s", message)
+    else:
+        print("stripscan:", " ".join(message.splitlines()), file=sys.stderr)
     return 1
 
 

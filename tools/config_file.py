@@ -1,9 +1,10 @@
 """Builds the config from files, `--set` and flags, in that order of precedence, lowest first."""
 
 import argparse
+import math
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from importlib import resources
 from pathlib import Path
@@ -14,6 +15,7 @@ from msgspec import inspect
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.config import Config
+from stripscan.stages.join.settings import OWN_SECTIONS, LaneSettings
 from stripscan.stages.recipe import Recipe
 
 MAX_BYTES = 8 << 20  # a calibration of the widest sensor takes under 1 MB
@@ -34,9 +36,17 @@ FLAGS: dict[str, tuple[str, str | bool, str]] = {
     "--model": ("detector.model", "FILE", "a model from `stripscan train`"),
     "--no-screen": ("screen.enabled", False, "give every tile to the detector"),
     "--cti": ("camera.cti", "FILE", "the GenTL producer (else GENICAM_GENTL64_PATH)"),
+    "--plc": ("plc.serve", "URL", "serve the PLC's tags on opc.tcp://HOST:PORT or modbus://HOST:PORT"),
+    "--mqtt": ("mqtt.broker", "URL", "the MQTT broker, mqtt://HOST:PORT or mqtts://HOST:PORT"),
+}
+BATCH_FLAGS: dict[str, tuple[str, str | bool, str]] = {
+    "--scheduler": ("batch.scheduler", "ADDRESS", "a Dask scheduler, tcp://HOST:PORT; else this computer's cores"),
+    "--jobs": ("batch.jobs", "N", "files at a time on this computer (one a core)"),
 }
 # A relative path in a file starts from that file's folder, so the file works from anywhere.
 PATH_KEYS = {"detector.model", "camera.cti", "store.dir", "output.keys", "output.recipes"}
+PATH_KEYS |= {"plc.certificate", "plc.key", "plc.credentials"}
+PATH_KEYS |= {"mqtt.certificate", "mqtt.key", "mqtt.credentials", "mqtt.ca"}
 
 
 def add_config_arguments(parser: argparse.ArgumentParser, *flags: str) -> None:
@@ -45,7 +55,7 @@ def add_config_arguments(parser: argparse.ArgumentParser, *flags: str) -> None:
     )
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one config key; may repeat")
     for flag in flags:
-        key, value, text = FLAGS[flag]
+        key, value, text = (FLAGS | BATCH_FLAGS)[flag]
         if isinstance(value, bool):
             parser.add_argument(flag, dest=key, action="store_const", const=value, help=text)
         else:
@@ -59,7 +69,7 @@ def config_from_arguments(args: argparse.Namespace, overrides: Mapping[str, Any]
         if not equals:
             raise UserError(f"--set {assignment} has no value; write --set KEY=VALUE")
         layers.append(_text_layer("--set", key.strip(), text))
-    for flag, (key, _, _) in FLAGS.items():
+    for flag, (key, _, _) in (FLAGS | BATCH_FLAGS).items():
         if (value := getattr(args, key, None)) is not None:
             layers.append(_text_layer(flag, key, value) if isinstance(value, str) else (flag, _nest(key, value)))
     return _build(layers, overrides or {})
@@ -84,6 +94,18 @@ def load_recipe(folder: str | None, name: str, base: Recipe) -> Recipe:
     return _build([("the config", defaults), (origin, table)], {}).recipe
 
 
+def load_lane(shared: Config, lane: LaneSettings) -> Config:
+    """The config of one lane: what all share, then its file, then its own keys."""
+    own = {section: getattr(lane, section) for section in OWN_SECTIONS}
+    layers = [*([_file_layer(lane.config)] if lane.config else []), (f"lane {lane.name!r}", own)]
+    if others := set(layers[0][1]) - set(OWN_SECTIONS):
+        raise UserError(f"{lane.config}: [{min(others)}] belongs to the whole line; move it to the line's config")
+    common = msgspec.to_builtins(shared)
+    if any("model" in table["detector"] for _, table in layers if isinstance(table.get("detector"), dict)):
+        del common["detector"]["name"]  # the lane's model decides it
+    return _build([("the config", common), *layers], {"camera.name": lane.name})
+
+
 def _file_layer(name: str | Path) -> tuple[str, Table]:
     path = Path(name)
     presets = {p.stem: p for p in Path(str(resources.files("stripscan.configs"))).glob("*.toml")}
@@ -103,10 +125,12 @@ def _file_layer(name: str | Path) -> tuple[str, Table]:
         raise UserError(f"{name} is not UTF-8 text; save it as UTF-8") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{name} is not valid TOML: {error}") from error
-    for key in PATH_KEYS:
-        section, field = key.split(".")
-        if isinstance(table.get(section), dict) and isinstance(value := table[section].get(field), str):
-            table[section][field] = str(path.parent / Path(value).expanduser())
+    lanes = [lane for lane in table["lanes"] if isinstance(lane, dict)] if isinstance(table.get("lanes"), list) else []
+    places = [(part.get(key.split(".")[0]), key.split(".")[1]) for part in (table, *lanes) for key in PATH_KEYS]
+    places += [place for lane in lanes for place in ((lane, "config"), (lane.get("source"), "path"))]
+    for section, field in places:
+        if isinstance(section, dict) and isinstance(value := section.get(field), str) and value[:8] != "genicam:":
+            section[field] = str(path.parent / Path(value).expanduser())
     return str(name), table
 
 
@@ -125,7 +149,9 @@ def _build(layers: list[tuple[str, Table]], overrides: Mapping[str, Any]) -> Con
     plain = {key: str(value) if isinstance(value, Path) else value for key, value in overrides.items()}
     layers = [*layers, *(("overrides", _nest(key, value)) for key, value in plain.items())]
     merged: Table = {}
-    for _, table in layers:
+    for origin, table in layers:
+        if key := next(_infinite(table), None):
+            raise UserError(f"{origin}: {key} is infinite; give a number")
         merged = _merge(merged, table)
     detector = merged.get("detector")
     if isinstance(detector, dict) and isinstance(detector.get("model"), str) and "name" not in detector:
@@ -186,6 +212,17 @@ def _flatten(kind: inspect.Type) -> list[inspect.Type]:
     if isinstance(kind, inspect.CollectionType):
         return [kind, *(inner for inner in _flatten(kind.item_type) if not isinstance(inner, inspect.StrType))]
     return [kind]
+
+
+def _infinite(value: Any, key: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _infinite(inner, f"{key}.{name}".lstrip("."))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _infinite(inner, key)
+    elif isinstance(value, float) and math.isinf(value):
+        yield key
 
 
 def _depth(table: Any, path: list[str]) -> int:

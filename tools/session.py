@@ -4,8 +4,9 @@ import json
 import signal
 import sqlite3
 import sys
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,7 +18,7 @@ from stripscan.pipeline.control import Control
 from stripscan.pipeline.errors import UserError
 from stripscan.pipeline.inline import run_inline
 from stripscan.pipeline.scratch import scratch_folder
-from stripscan.pipeline.stage import Source
+from stripscan.pipeline.stage import Message, Source
 from stripscan.pipeline.supervisor import run_processes
 from stripscan.stages.config import Config
 from stripscan.stages.events import Published
@@ -27,7 +28,8 @@ from stripscan.stages.publish.log import Log
 from stripscan.stages.publish.outlet import Outlet
 from stripscan.stages.publish.recovery import close_interrupted, exclusive
 from stripscan.stages.publish.requests import EndCoil, StartCoil
-from stripscan.tools.config_file import load_recipe
+from stripscan.tools.orders import recipe_for
+from stripscan.tools.plant import MqttFeed, PlcLink, require_libraries
 from stripscan.tools.retention import retaining
 from stripscan.tools.tally import Tally
 
@@ -47,9 +49,17 @@ class Session(ExitStack):
         self._recovered: list[Published] = []
         self._events_file: BinaryIO | None = None
         self._last_event_s = 0.0
+        self._links: list[MqttFeed | PlcLink] = []
+        self._order_lock = threading.Lock()
         try:
+            require_libraries(config)
             self._check_outputs()
             self._open_store()
+            if config.mqtt.broker:
+                feed = MqttFeed(self.config, lambda: self.faults, self._recovered[0].seq)
+                self._links.append(self.enter_context(closing(feed)))
+            if config.plc.addresses:  # last, so that it is the first to tell of the run's end
+                self._links.append(self.enter_context(closing(PlcLink(config, lambda: self.faults, self._obey))))
             if config.output.metrics:
                 from stripscan.tools.prometheus import serving
 
@@ -59,11 +69,7 @@ class Session(ExitStack):
             raise
 
     def __iter__(self) -> Iterator[Published]:
-        if self.config.runtime.placement == "inline":
-            messages = run_inline(GRAPH, self.config, self.control, self._source)
-        else:
-            messages = run_processes(GRAPH, self.config, self.control)
-        self.enter_context(closing(messages))
+        messages = self.enter_context(closing(self._messages()))
         try:
             for batch in messages:
                 assert isinstance(batch, Published)
@@ -89,11 +95,19 @@ class Session(ExitStack):
         figures = {"seconds": round(seconds, 4), "busiest_stage": metrics.busiest, "stages": metrics.summary()}
         return {"version": 1, **self.tally.totals(), **figures}
 
+    def _messages(self) -> Generator[Message, None, None]:
+        if self.config.runtime.placement == "inline":
+            return run_inline(GRAPH, self.config, self.control, self._source)
+        return run_processes(GRAPH, self.config, self.control)
+
+    def _inputs(self) -> list[str]:
+        return [name for name in (self.config.source.path, self.config.detector.model) if name]
+
     def _check_outputs(self) -> None:
         """Fail now rather than after the coil, and overwrite nothing before there is something to write."""
         output = self.config.output
         names = [name for name in (output.events, output.summary) if name and name != "-"]
-        taken = [Path(name).resolve() for name in (self.config.source.path, self.config.detector.model) if name]
+        taken = [Path(name).resolve() for name in self._inputs()]
         for path in map(Path, names):
             if path.resolve() in taken and not path.is_char_device():
                 raise UserError(f"{path} is named twice and would be overwritten; choose another file for the output")
@@ -114,6 +128,8 @@ class Session(ExitStack):
         kept = store.dir is not None
         if not kept and config.source.record:
             raise UserError("a recording needs a store to go in; add --out DIR")
+        if not kept and config.mqtt.broker:
+            raise UserError("MQTT is fed from a store, so that an outage loses nothing; add --out DIR")
         if not kept and config.output.bind:  # subscribers catch up from a log, if only while the run lasts
             store = structs.replace(store, dir=str(self.enter_context(scratch_folder())), crops=False, reserve_mb=0)
         self.config = structs.replace(config, store=store)
@@ -130,11 +146,16 @@ class Session(ExitStack):
         except sqlite3.Error as error:
             raise UserError(f"cannot write to the store in {folder} ({error}); free space or change --out") from error
         if kept:
-            self.enter_context(retaining(folder, store))
+            self._retain(folder)
+
+    def _retain(self, folder: Path) -> None:
+        self.enter_context(retaining(folder, self.config.store))
 
     def _emit(self, batch: Published) -> None:
         if self.outlet:
             self.outlet.publish(batch)
+        for link in self._links:
+            link.publish(batch)
         if batch.events and (name := self.config.output.events):
             if self._events_file is None:
                 self._events_file = sys.stdout.buffer if name == "-" else self.enter_context(Path(name).open("wb"))  # noqa: SIM115
@@ -145,9 +166,9 @@ class Session(ExitStack):
         if isinstance(request, EndCoil):
             self.control.commands.append(CoilEnd())
             return
-        if request.recipe is not None:
-            self._recipe = load_recipe(self.config.output.recipes, request.recipe, self.config.recipe)
-        self.control.commands.append(CoilStart(coil=request.coil, recipe=self._recipe))
+        with self._order_lock:  # the outlet and the PLC link each have a thread
+            self._recipe = recipe_for(request, self.config, self._recipe)
+            self.control.commands.append(CoilStart(coil=request.coil, recipe=self._recipe))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a client may ask on the control socket, and the reply."""
 
+from datetime import UTC, datetime
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -23,6 +24,10 @@ class StartCoil(Request, tag="coil_start"):
 
     coil: Annotated[str, Meta(min_length=1, max_length=200)]
     recipe: Annotated[str | None, Meta(description="A file's stem in `output.recipes`; null keeps the last.")] = None
+    line_speed_m_s: Annotated[
+        Annotated[float, Meta(ge=0.001, le=100)] | None,
+        Meta(description="Gives this coil's scale along the strip, if the rows come at a fixed rate."),
+    ] = None
 
 
 class EndCoil(Request, tag="coil_end"):
@@ -30,6 +35,11 @@ class EndCoil(Request, tag="coil_end"):
 
 
 AnyRequest = CatchUp | StartCoil | EndCoil
+
+
+def coil_named_now() -> str:
+    """The ID of a coil that nobody named: the time, in UTC."""
+    return datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%f")[:-3] + "Z"
 
 
 class Reply(Struct):

@@ -5,7 +5,9 @@ import logging
 
 from stripscan.pipeline.errors import UserError
 from stripscan.tools.config_file import FLAGS, add_config_arguments, config_from_arguments
-from stripscan.tools.session import Session, draining_on_signals
+from stripscan.tools.line import open_session
+from stripscan.tools.service import reporting
+from stripscan.tools.session import draining_on_signals
 from stripscan.tools.terminal import closing_line, live_view
 
 log = logging.getLogger(__name__)
@@ -23,12 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     config = config_from_arguments(args, {"source.path": args.source} if args.source else None)
-    if not config.source.path:
+    if not config.source.path and not config.lanes:
         raise UserError("there is nothing to inspect; give a SOURCE, or set source.path in the config")
-    with Session(config) as session, draining_on_signals(session.control):
+    with open_session(config) as session, draining_on_signals(session.control):
         if session.outlet and config.output.bind.endswith((":*", ":0")):
             log.info("publishing on %s", session.outlet.endpoint)
-        with live_view(session):
+        with live_view(session), reporting(session):
             for _ in session:
                 pass
         session.close()  # while signals are still caught

@@ -1,0 +1,1 @@
+"""Joins the events of several cameras into one inspection of the line."""

@@ -1,0 +1,179 @@
+"""Follows the lanes through their coils, and gives the line one boundary between each coil and the next.
+
+The boundary lies where the foremost lane cut. The coil before it ends once every lane that can see has passed it;
+until then, events beyond it are held.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+
+from msgspec import structs
+
+from stripscan.stages.events import CoilEnded, CoilStarted, GapEvent, Report, Sighting
+from stripscan.stages.join.coil import JoinedCoil, Layout
+from stripscan.stages.join.lane import Down, Item, Lane, Start
+
+
+class Joiner:
+    """Live lanes are told of a coil's start at one moment, so each start also brings them into step."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._lanes = [Lane(settings) for settings in layout.lanes]
+        self._coil: JoinedCoil | None = None
+        self._number = -1  # of the latest coil that the lanes have been let into
+        self._boundaries: deque[tuple[int, CoilStarted]] = deque()
+        self._held: list[tuple[Lane, Sighting | GapEvent, int]] = []
+        self._interrupted = False
+        self._reports: list[Report] = []
+
+    def add(self, index: int, items: Iterable[Item]) -> None:
+        """Take what a lane has said, in its order. A span's totals follow its events."""
+        lane = self._lanes[index]
+        for item in items:
+            lane.inbox.append(item)
+            if isinstance(item, CoilEnded):
+                lane.width = item.image_width_px or lane.width
+        while self._read() or self._cut() or self._pass_boundary():
+            pass
+
+    def take_reports(self) -> list[Report]:
+        if self._coil:
+            seeing = [lane.reached for lane in self._lanes if not lane.blind]
+            limits = (seeing or [self._front]) + [position for position, _ in self._boundaries]
+            self._reports.append(self._coil.report(min(limits)))
+        reports, self._reports = self._reports, []
+        return reports
+
+    def finish(self) -> list[Report]:
+        """End the last coil, once every lane is down."""
+        if self._coil:
+            self._end_coil(self._coil, max(self._front, self._coil.origin), interrupted=self._interrupted)
+        return self.take_reports()
+
+    @property
+    def _front(self) -> int:
+        return max(lane.reached for lane in self._lanes)
+
+    def _read(self) -> bool:
+        """Work through each lane's inbox, up to a coil that the line has not begun."""
+        busy = False
+        for lane in self._lanes:
+            while lane.inbox and not (lane.next_start and lane.next_start.number > self._number):
+                item, busy = lane.inbox.popleft(), True
+                if isinstance(item, Start):
+                    self._start(lane, lane.reached if lane.running else self._place_of(lane))
+                elif isinstance(item, Down):
+                    self._lose(lane, item.failure)
+                elif isinstance(item, CoilEnded):
+                    assert self._coil
+                    self._coil.add_progress(lane, lane.totals, item)
+                    lane.totals = item
+                    self._interrupted |= item.interrupted
+                else:
+                    if isinstance(item, GapEvent) and not item.open:
+                        lane.reported_gap_rows += item.rows[1] - item.rows[0]
+                    self._enter(lane, lane.locate(item))
+        return busy
+
+    def _cut(self) -> bool:
+        """Fix the next boundary, once every lane that runs has cut."""
+        starts = {lane: start for lane in self._lanes if (start := lane.next_start)}
+        if not starts or not all(lane in starts or lane.down for lane in self._lanes):
+            return False
+        self._number = min(start.number for start in starts.values())
+        starts = {lane: start for lane, start in starts.items() if start.number == self._number}
+        event = next(iter(starts.values())).event
+        cutting = [lane for lane in starts if lane.running]
+        moment = max((lane.reached - lane.settings.row_offset for lane in cutting), default=0)
+        for lane in cutting:
+            lane.inbox.popleft()
+            due = moment + lane.settings.row_offset
+            adrift = self._layout.live and due - lane.reached > self._layout.slack_rows
+            self._start(lane, due if adrift else lane.reached)
+            lane.estimated = False
+        if self._coil:
+            self._boundaries.append((self._front, event))
+        else:
+            self._begin_coil(0, event, [])
+        return True
+
+    def _pass_boundary(self) -> bool:
+        if not self._coil or not self._boundaries:
+            return False
+        position, event = self._boundaries[0]
+        if not all(lane.blind or lane.settled >= position for lane in self._lanes):
+            return False
+        going_on = [gap for _, gap in self._coil.open_gaps.values()]
+        self._end_coil(self._coil, position, interrupted=False)
+        self._boundaries.popleft()
+        self._begin_coil(position, event, going_on)
+        return True
+
+    def _begin_coil(self, origin: int, event: CoilStarted, open_gaps: list[GapEvent]) -> None:
+        self._coil = JoinedCoil(event, origin, self._lanes, self._layout)
+        self._interrupted = False
+        for gap in open_gaps:
+            self._coil.add_gap(gap)
+        held, self._held = self._held, []
+        for entry in held:
+            self._route(*entry)
+
+    def _end_coil(self, coil: JoinedCoil, position: int, *, interrupted: bool) -> None:
+        for lane in self._lanes:
+            if lane.down and lane.reached < position and not (lane.gap and lane.gap.open):
+                coil.add_gap(lane.make_gap((lane.reached, position), "this camera's rows ended before the others'"))
+        self._reports.append(coil.end(position, interrupted=interrupted))
+        self._coil = None
+
+    def _place_of(self, lane: Lane) -> int:
+        """Where a lane is whose pipeline has just begun: at its offset, or after a failure beside the others."""
+        if not lane.down:
+            return lane.settings.row_offset
+        lane.estimated = True
+        others = [other.reached - other.settings.row_offset for other in self._lanes if not other.down]
+        return max(lane.reached, max(others, default=0) + lane.settings.row_offset)
+
+    def _start(self, lane: Lane, position: int) -> None:
+        gap = lane.gap
+        if gap and gap.open:
+            self._enter(lane, structs.replace(gap, open=False, rows=(gap.rows[0], position)))
+        elif position > lane.reached and not lane.running:
+            self._enter(lane, lane.make_gap((lane.reached, position), "this camera's rows began after the others'"))
+        elif position > lane.reached and gap and gap.rows[1] == lane.reached:  # it was blind, and could not count
+            self._enter(lane, lane.make_gap((lane.reached, position), gap.detail, gap.cause))
+        lane.restart_at(position)
+        lane.running, lane.down = True, False
+
+    def _lose(self, lane: Lane, failure: str | None) -> None:
+        was_down, lane.running, lane.down = lane.down, False, True
+        if self._coil:
+            self._coil.lose(lane)
+        if failure and not was_down:
+            first = lane.settled
+            if (gap := lane.gap) and gap.open:
+                first = lane.reached
+                self._enter(lane, structs.replace(gap, open=False, rows=(gap.rows[0], first)))
+            self._enter(lane, lane.make_gap((first, lane.reached), failure, open=True))
+            lane.restart_at(lane.reached)
+
+    def _enter(self, lane: Lane, event: Sighting | GapEvent) -> None:
+        if isinstance(event, GapEvent):
+            lane.gap = event
+        self._route(lane, event, lane.base)
+
+    def _route(self, lane: Lane, event: Sighting | GapEvent, row_shift: int) -> None:
+        """Give the open coil what lies before the boundary, and hold what lies beyond."""
+        first, last = event.rows
+        boundary = self._boundaries[0][0] if self._boundaries else None
+        if self._coil is None or (boundary is not None and first >= boundary):
+            self._held.append((lane, event, row_shift))
+            return
+        if boundary is not None and last > boundary:
+            if not (isinstance(event, GapEvent) and event.open):  # which goes on into the next coil anyway
+                self._held.append((lane, event, row_shift))
+            event = structs.replace(event, rows=(first, boundary))
+        if isinstance(event, GapEvent):
+            self._coil.add_gap(event)
+        else:
+            self._coil.add_sighting(lane, event, row_shift)

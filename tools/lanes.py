@@ -1,0 +1,163 @@
+"""The config of each lane, and the thread that keeps its pipeline running."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+from msgspec import structs
+
+from stripscan.pipeline.errors import UserError
+from stripscan.stages.config import Config
+from stripscan.stages.events import CoilStarted, Periodic, Published, StoredEvent
+from stripscan.stages.join.lane import Down, Item, Start
+from stripscan.stages.join.settings import MAX_LANES
+from stripscan.stages.messages import CoilStart
+from stripscan.stages.publish.settings import OutputSettings
+from stripscan.tools.config_file import load_lane
+from stripscan.tools.session import Session
+
+log = logging.getLogger(__name__)
+
+RETRY_S = 5
+SCALE_TOLERANCE = 0.02
+_decode = msgspec.json.Decoder(StoredEvent).decode
+
+
+def lane_configs(line: Config) -> list[Config]:
+    """Each is a whole pipeline, with no outputs but the store."""
+    names = [line.camera.name, *(lane.name for lane in line.lanes)]
+    if len(line.lanes) > MAX_LANES:
+        raise UserError(f"there are {len(line.lanes)} lanes, and one computer takes {MAX_LANES}; divide them")
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UserError(f"the name {twice[0]!r} is used twice; give each lane, and the line's camera.name, its own")
+    if line.source.path:
+        raise UserError("the config has lanes, each with its own source; leave out SOURCE and source.path")
+    share = max(1, len(os.sched_getaffinity(0)) // len(line.lanes) - 1)
+    shared = structs.replace(
+        line,
+        lanes=(),
+        output=OutputSettings(bind="", recipes=line.output.recipes),
+        plc=Config().plc,
+        mqtt=Config().mqtt,
+        runtime=structs.replace(line.runtime, workers=line.runtime.workers or min(8, share)),
+    )
+    configs = [load_lane(shared, lane) for lane in line.lanes]
+    paths = [config.source.path for config in configs]
+    for config in configs:
+        _check(config, configs[0], paths)
+    return configs
+
+
+def _check(config: Config, first: Config, paths: list[str]) -> None:
+    name, source = config.camera.name, config.source
+    if not source.path:
+        raise UserError(f"the lane {name!r} has nothing to inspect; set its source.path")
+    if source.live != first.source.live:
+        raise UserError(f"the lanes {first.camera.name!r} and {name!r} mix a camera and a file; give one kind")
+    if source.live and len(paths) > 1 and (source.path == "genicam:" or paths.count(source.path) > 1):
+        raise UserError(f"the lane {name!r} needs a camera of its own; write genicam:SERIAL, from `stripscan cameras`")
+    if source.live and config.runtime.placement == "inline":
+        raise UserError(f"the lane {name!r} needs processes for its camera; unset runtime.placement")
+    for key in "mm_per_col", "mm_per_row":
+        own, line = getattr(config.recipe, key) or 0, getattr(first.recipe, key) or 0
+        if abs(own - line) > SCALE_TOLERANCE * line:
+            raise UserError(f"the lanes {first.camera.name!r} and {name!r} differ in {key}; give all the same scale")
+
+
+class LaneSession(Session):
+    def _retain(self, folder: Path) -> None:
+        """The line does that for the whole store."""
+
+
+class LaneRunner:
+    """Runs one lane's pipeline, and a camera's again whenever it fails. ``tell`` is given all that it says."""
+
+    def __init__(
+        self, config: Config, tell: Callable[[list[Item]], None], may_go_on: Callable[["LaneRunner"], bool]
+    ) -> None:
+        self.config, self._tell, self._may_go_on = config, tell, may_go_on
+        self.recipe, self._coil, self._number = config.recipe, config.source.coil, 0
+        self.session: Session | None = None
+        self.failure: str | None = None
+        self.warm = self.started = False
+        self.rows = 0
+        self._lock = threading.Lock()  # an order reaches either the present pipeline or the config of the next
+        self._stopping = threading.Event()
+        self.thread = threading.Thread(target=self._run, name=f"lane {config.camera.name}", daemon=True)
+
+    @property
+    def faults(self) -> list[str]:
+        session, name = self.session, self.config.camera.name
+        if self.failure:
+            return [f"gap:camera_offline@{name}"]
+        faults = ["starting"] if not self.started else session.faults if session else ["stopped"]
+        return [f"{fault}@{name}" for fault in faults]
+
+    def start_coil(self, order: CoilStart) -> None:
+        with self._lock:
+            self.recipe, self._coil, self._number = order.recipe, order.coil, self._number + 1
+            if self.session:
+                self.session.control.commands.append(order)
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopping.set()
+            if self.session:
+                self.session.control.stop()
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._inspect()
+                break
+            except Exception as error:  # whatever it is, the other lanes go on, and this one is a gap
+                if str(error) != self.failure and self.warm and self.config.source.live:
+                    expected = isinstance(error, UserError | OSError)
+                    log.warning("the lane %r is down: %s", self.config.camera.name, error, exc_info=not expected)
+                self.failure = str(error) or repr(error)
+                self._tell([Down(self.failure)])
+            if not self.config.source.live:
+                return
+            self._stopping.wait(RETRY_S)
+        self._tell([Down()])
+
+    def _inspect(self) -> None:
+        with self._lock:
+            if self._stopping.is_set():
+                return
+            source = structs.replace(self.config.source, coil=self._coil)
+            self.session = session = LaneSession(structs.replace(self.config, source=source, recipe=self.recipe))
+            number = self._number
+        session.control.may_start = self._is_awaited
+        try:
+            for batch in session:
+                number = self._pass_on(batch, number)
+                self.rows = session.tally.totals()["rows_total"]
+                while not self._may_go_on(self) and not self._stopping.is_set():
+                    session.control.report([])
+                    time.sleep(0.01)
+        finally:
+            session.close()
+            self.session = None
+
+    def _is_awaited(self) -> bool:
+        self.warm = True
+        return self._may_go_on(self)
+
+    def _pass_on(self, batch: Published, number: int) -> int:
+        items: list[Item] = []
+        for event in (_decode(body) for _, body in batch.events):
+            if isinstance(event, CoilStarted):
+                if self.failure:
+                    log.info("the lane %r is back", self.config.camera.name)
+                self.started, self.failure = True, None
+                items.append(Start(event, number))
+                number += 1
+            elif not isinstance(event, Periodic):  # the line finds its own, among the joined defects
+                items.append(event)
+        self._tell([*items, batch.so_far] if batch.so_far else items)
+        return number

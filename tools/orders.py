@@ -1,0 +1,31 @@
+"""What an order to start a coil does to the recipe."""
+
+from msgspec import structs
+
+from stripscan.stages.config import Config
+from stripscan.stages.publish.requests import StartCoil
+from stripscan.stages.recipe import Recipe
+from stripscan.tools.config_file import load_recipe
+
+
+def recipe_for(order: StartCoil, config: Config, last: Recipe) -> Recipe:
+    """A line speed gives the scale along the strip, and stays in force until another is given."""
+    recipe = last if order.recipe is None else load_recipe(config.output.recipes, order.recipe, config.recipe)
+    if not (rate_hz := fixed_line_rate_hz(config)):
+        return recipe
+    if order.line_speed_m_s:
+        return structs.replace(recipe, mm_per_row=1000 * order.line_speed_m_s / rate_hz)
+    return (
+        recipe if last.mm_per_row == config.recipe.mm_per_row else structs.replace(recipe, mm_per_row=last.mm_per_row)
+    )
+
+
+def fixed_line_rate_hz(config: Config) -> float | None:
+    """The rate of rows, if it is set by the clock and nothing else gives the scale."""
+    if not config.source.live:
+        return config.source.line_rate_hz
+    camera = config.camera
+    if camera.encoder_chunk or camera.mm_per_count or camera.line_speed_m_s or ("TriggerMode", "On") in camera.features:
+        return None
+    rate_hz = dict(camera.features).get("AcquisitionLineRate")
+    return float(rate_hz) if isinstance(rate_hz, int | float) and rate_hz > 0 else None
