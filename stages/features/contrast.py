@@ -54,14 +54,14 @@ def peak(image: np.ndarray) -> float:
 
 
 @kernel((array("float32", 2),))
-def _skew(image: np.ndarray) -> float:
-    """The skewness about zero."""
+def _moments(image: np.ndarray) -> tuple[float, float]:
+    """The mean square and the mean cube."""
     squares = cubes = np.float32(0)
     values = image.reshape(-1)
     for i in range(len(values)):
         squares += values[i] * values[i]
         cubes += values[i] * values[i] * values[i]
-    return float(cubes * np.sqrt(len(values)) / (squares**1.5 + 1e-20))
+    return float(squares / len(values)), float(cubes / len(values))
 
 
 @kernel((array("float32", 2),))
@@ -114,11 +114,20 @@ def _gain(height: float, unit: float) -> float:
     return 1 / unit if height > _FAINTEST else 0.0
 
 
+def _polarity(small: np.ndarray) -> int:
+    """1 if a tile's marks are bright and -1 if dark, from the skew of its 50 × 50 version."""
+    compressed = np.sqrt(np.maximum(small, 0))
+    variance, third = _moments(compressed - blur(compressed, 4, 4))
+    grain, _ = _grain_and_direction(compressed)
+    # Noise dilutes the skew, so the bar is lowered by the noise's share of the variance.
+    marks = max(variance - np.pi / 2 * grain**2, 0.1 * variance)
+    return 1 if third > _BRIGHT_SKEW * marks * variance**0.5 else -1
+
+
 def lone_contrast(grey: np.ndarray) -> Contrast:
     """For a tile whose clean level is unknown. Its defects, all dark or all bright, come out positive."""
     small = halve(halve(grey))
-    compressed = np.sqrt(np.maximum(small, 0))
-    polarity = 1 if _skew(compressed - blur(compressed, 4, 4)) > _BRIGHT_SKEW else -1
+    polarity = _polarity(small)
     mean = float(small.sum()) / small.size
     by_row, by_col = (
         _lighting(small.sum(axis) / len(small) - mean, _TILT_SHARE, _CURVE_SHARE, len(grey)) for axis in (1, 0)

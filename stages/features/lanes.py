@@ -27,7 +27,7 @@ class Lanes(types.Type):
 @register_model(Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(manager, kind, ir.VectorType(ir.FloatType(), kind.width))
+        super().__init__(manager, kind, ir.VectorType(ir.FloatType(), kind.width))  # type: ignore[no-untyped-call]
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Lanes) -> Any:
@@ -129,7 +129,7 @@ def _define(instruction: str, *operators: Any) -> None:
     def emit(builder: Any, a: Any, b: Any) -> Any:
         return getattr(builder, instruction)(a, b, flags=["contract"])
 
-    operation = intrinsic(lambda typing, a, b: _lanewise(emit, a, b))
+    operation: Any = intrinsic(lambda typing, a, b: _lanewise(emit, a, b))
 
     def choose(a: Any, b: Any) -> Any:
         return (lambda a, b: operation(a, b)) if isinstance(a, Lanes) or isinstance(b, Lanes) else None

@@ -64,10 +64,10 @@ def superpixels(image: np.ndarray, side: int, rounds: int, least_spread: float) 
         spreads = np.full(side * side, least_spread * least_spread, np.float32)
         for x in range(size):
             for y in range(size):
-                k = labels[y, x] = np.uint16(np.int32(owners[y, x]))
-                store(sums, (k, 0), load(sums, (k, 0), 4) + load(pixels, (y, x, 0), 4))
-                difference = padded[y, x] - centres[k, 2]
-                spreads[k] = max(spreads[k], difference * difference)
+                label = labels[y, x] = np.uint16(np.int32(owners[y, x]))
+                store(sums, (label, 0), load(sums, (label, 0), 4) + load(pixels, (y, x, 0), 4))
+                difference = padded[y, x] - centres[label, 2]
+                spreads[label] = max(spreads[label], difference * difference)
         for k in range(side * side):
             area = sums[k, 3]
             if area > 0:

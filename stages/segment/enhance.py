@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import boolean, float32
-from numba.types import UniTuple
+from numba.core.types import UniTuple
 
 from stripscan.stages.detect.dlrsd.solver import solve_on_graph
 from stripscan.stages.features.contrast import peak

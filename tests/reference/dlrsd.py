@@ -33,7 +33,8 @@ def lone_contrast(grey):
     """The smoothed contrast, the unsmoothed one at half size, and the limits of shading."""
     small = halve(halve(grey))
     marks = np.sqrt(small) - blur(np.sqrt(small), 4, 4)
-    polarity = 1 if (marks**3).mean() / (marks**2).mean() ** 1.5 > 0.3 else -1
+    noise_share = min(np.pi / 2 * grain(np.sqrt(small)) ** 2 / (marks**2).mean(), 0.9)
+    polarity = 1 if (marks**3).mean() / (marks**2).mean() ** 1.5 > 0.3 * (1 - noise_share) else -1
 
     def lighting(profile):
         _, tilt, curve = np.polynomial.legendre.legfit((np.arange(50) + 0.5) / 25 - 1, profile, 2)

@@ -129,4 +129,5 @@ def _stretched(values: np.ndarray) -> np.ndarray:
 
 def _painted(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Superpixels' values from 0 to 1 as an 8-bit tile."""
-    return np.rint(values * 255).astype(np.uint8).take(labels).repeat(2, axis=0).repeat(2, axis=1)
+    half: np.ndarray = np.rint(values * 255).astype(np.uint8).take(labels)
+    return half.repeat(2, axis=0).repeat(2, axis=1)

@@ -7,7 +7,7 @@ from msgspec import Meta
 from stripscan.stages.settings import Settings
 
 
-class DlrsdSettings(Settings):
+class DlrsdSettings(Settings, frozen=True):
     """The DLRSD detector."""
 
     variant: Annotated[

@@ -5,7 +5,7 @@ Matrices are the transposes of the paper's: one row for each superpixel, its 25 
 
 import numpy as np
 from numba import float32, int64
-from numba.types import UniTuple
+from numba.core.types import UniTuple
 
 from stripscan.stages.features.filters import FEATURES
 from stripscan.stages.features.lanes import full, if_less, load, store, total
@@ -19,7 +19,7 @@ _HISTORY = array("float32", 3, writable=True)
 _MU_MAX = 1e10
 _MAX_EXPONENT = 24.0  # weights nearer to zero would fill the factors with slow subnormal numbers
 _SWEEPS = 8
-_COUPLING = 0.1  # Jacobi leaves smaller correlations alone; the error is about this share of the threshold
+_COUPLING = 0.05  # Jacobi leaves smaller correlations alone, at an error of under a tenth of the threshold
 
 
 @kernel()
@@ -222,7 +222,7 @@ def decompose(
     settled = False
     for iteration in range(iterations):
         if not settled:
-            _factorise(ones, weights, side, np.float32(2) * beta / mu, band)
+            _factorise(ones, weights, side, float32(2 * beta / mu), band)
             _substitute(band, side, h)  # Eq. 11; h held S − Y2 / μ
 
             cut = gamma / mu
@@ -233,15 +233,15 @@ def decompose(
                 store(j, at, t)  # Eq. 13
                 t += load(d, at, WIDTH) - load(s, at, WIDTH) + load(y1, at, WIDTH) + load(y3, at, WIDTH)
                 store(x, at, t * 0.5)
-            _shrink_singular_values(x, np.float32(0.5) / mu, basis_low, low)  # Eq. 15
+            _shrink_singular_values(x, float32(0.5 / mu), basis_low, low)  # Eq. 15
 
             for k in range(count):
                 at = (k, 0)
                 t = load(d, at, WIDTH) - load(low, at, WIDTH) + load(h, at, WIDTH)
                 store(x, at, (t + load(y1, at, WIDTH) + load(y2, at, WIDTH)) * 0.5)
-            _shrink_singular_values(x, np.float32(0.5) * alpha / mu, basis_s, s)  # Eq. 18
+            _shrink_singular_values(x, float32(0.5 * alpha / mu), basis_s, s)  # Eq. 18
 
-            next_mu = min(rho * mu, np.float32(_MU_MAX))  # Eq. 22
+            next_mu = float32(min(rho * mu, _MU_MAX))  # Eq. 22
             ratio, mu = mu / next_mu, next_mu
             squares1 = squares2 = squares3 = full(0, WIDTH)
             for k in range(count):  # Eq. 21
