@@ -24,6 +24,7 @@ CREATE TABLE IF NOT EXISTS coils (
     first_seq INTEGER NOT NULL, config TEXT, model TEXT, totals TEXT);
 CREATE INDEX IF NOT EXISTS coils_by_id ON coils (coil);
 CREATE INDEX IF NOT EXISTS coils_by_time ON coils (started);
+CREATE INDEX IF NOT EXISTS coils_by_camera ON coils (camera, started);
 CREATE TABLE IF NOT EXISTS defects (
     inspection TEXT NOT NULL, number INTEGER NOT NULL, seq INTEGER NOT NULL, open INTEGER NOT NULL,
     row0 INTEGER NOT NULL, row1 INTEGER NOT NULL, col0 INTEGER NOT NULL, col1 INTEGER NOT NULL,
@@ -33,6 +34,7 @@ CREATE TABLE IF NOT EXISTS gaps (
     inspection TEXT NOT NULL, id TEXT NOT NULL, seq INTEGER NOT NULL, open INTEGER NOT NULL,
     row0 INTEGER NOT NULL, row1 INTEGER NOT NULL, cause TEXT NOT NULL,
     PRIMARY KEY (inspection, id)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS outlets (camera TEXT PRIMARY KEY, endpoint TEXT NOT NULL, keys TEXT);
 CREATE TABLE IF NOT EXISTS protected (coil TEXT PRIMARY KEY);
 PRAGMA user_version = {FORMAT};
 COMMIT;

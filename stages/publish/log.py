@@ -4,6 +4,7 @@ import os
 import secrets
 import sqlite3
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -60,6 +61,14 @@ class Log:
             if so_far:
                 _set_totals(self.db, so_far, ended=None)
         return encoded
+
+    def announce(self, endpoint: str, keys: str | None) -> None:
+        """Note where this camera's events are published, so that a console finds them."""
+        if endpoint.startswith("ipc://") and not endpoint.startswith("ipc://@"):
+            endpoint = f"ipc://{Path(endpoint.removeprefix('ipc://')).absolute()}"
+        row = self.camera, endpoint, keys and str(Path(keys).absolute())
+        with suppress(sqlite3.Error):  # a full disk must not stop inspection
+            self.db.execute("INSERT OR REPLACE INTO outlets VALUES (?, ?, ?)", row)
 
     def sync(self) -> None:
         """Make everything written so far survive a power cut."""

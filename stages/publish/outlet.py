@@ -25,6 +25,7 @@ from stripscan.stages.publish.settings import OutputSettings
 HEARTBEAT_S = 1.0
 LAST_CALL_S = 0.3  # after the run, how long a subscriber has to ask for what it missed
 LINGER_S = 5
+ONLOOKER = b"heart"  # a subscription that gets the heartbeats, but is no subscriber to wait for
 
 
 class Outlet(ExitStack):
@@ -50,6 +51,7 @@ class Outlet(ExitStack):
             self._control.sndhwm, self._control.linger = 8, 500
             self.endpoint = _bind(self._events, settings.bind, settings.keys, "--bind")
             self.control = _bind(self._control, _control_endpoint(settings), settings.keys, "output.control")
+            log.announce(self.endpoint, settings.keys)
             thread = threading.Thread(target=self._serve, name="outlet", daemon=True)
             thread.start()
             stack.callback(thread.join)
@@ -89,9 +91,10 @@ class Outlet(ExitStack):
         """A heartbeat tells a new subscriber at once what it has missed."""
         joined = False
         while self._events.get(zmq.EVENTS) & zmq.POLLIN:  # type: ignore[operator]
-            joined |= self._events.recv()[:1] == b"\x01"
+            if (change := self._events.recv())[:1] == b"\x01":
+                joined = True
+                self.subscribed |= change[1:] != ONLOOKER
         if joined:
-            self.subscribed = True
             self._beat()
 
     def _faults(self) -> list[str]:

@@ -7,6 +7,7 @@ from msgspec import Meta
 from stripscan.stages.settings import Settings
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
+DEFAULT_CONSOLE = "127.0.0.1:8555"
 
 
 class OutputSettings(Settings):
@@ -26,6 +27,13 @@ class OutputSettings(Settings):
     events: Annotated[str | None, Meta(description="A JSON Lines file of the events; `-` is standard output.")] = None
     summary: Annotated[str | None, Meta(description="A JSON file of the run's totals and latencies.")] = None
     metrics: Annotated[str | None, Meta(description="`PORT` or `HOST:PORT` on which to serve Prometheus.")] = None
+    console: Annotated[str | None, Meta(description="`PORT` or `HOST:PORT` on which to serve the console.")] = None
+    console_hosts: Annotated[
+        tuple[str, ...], Meta(description="Other names that the console goes by; with any, it needs a login.")
+    ] = ()
+    console_certificate: Annotated[
+        str | None, Meta(description="A PEM file of a certificate and its key; the console then serves HTTPS.")
+    ] = None
 
 
 class StoreSettings(Settings):

@@ -1,0 +1,1 @@
+"""A small picture of the strip, and measures for aiming the camera, made only while a console is watching."""
