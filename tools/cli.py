@@ -15,6 +15,8 @@ COMMANDS = {
     "demo": "inspect a generated coil through the real pipeline",
     "run": "inspect a camera, video, image, folder of frames, .npy strip or recording",
     "segment": "write saliency maps and masks for images",
+    "console": "serve the operator's console for a store",
+    "report": "write a coil's report as HTML, CSV or JSON",
     "listen": "print events as they are published",
     "send": "start or end a coil on a running pipeline",
     "batch": "re-inspect many recordings, on this computer or a Dask cluster",

@@ -16,6 +16,7 @@ from msgspec import inspect
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.config import Config
 from stripscan.stages.join.settings import OWN_SECTIONS, LaneSettings
+from stripscan.stages.publish.settings import DEFAULT_CONSOLE
 from stripscan.stages.recipe import Recipe
 
 MAX_BYTES = 8 << 20  # a calibration of the widest sensor takes under 1 MB
@@ -29,6 +30,7 @@ FLAGS: dict[str, tuple[str, str | bool, str]] = {
     "--bind": ("output.bind", "ENDPOINT", "where events are published (tcp://127.0.0.1:5555)"),
     "--wait-for-subscriber": ("output.wait_for_subscriber", True, "read nothing until someone has subscribed"),
     "--metrics": ("output.metrics", "[HOST:]PORT", "serve Prometheus metrics"),
+    "--console": ("output.console", "[HOST:]PORT", f"serve the operator's console ({DEFAULT_CONSOLE})"),
     "--coil": ("source.coil", "ID", "the coil's ID"),
     "--line-rate": ("source.line_rate_hz", "HZ", "pace a replay at this many rows a second"),
     "--duration": ("source.duration_s", "SECONDS", "stop after this long"),
@@ -45,6 +47,7 @@ BATCH_FLAGS: dict[str, tuple[str, str | bool, str]] = {
 }
 # A relative path in a file starts from that file's folder, so the file works from anywhere.
 PATH_KEYS = {"detector.model", "camera.cti", "store.dir", "output.keys", "output.recipes"}
+PATH_KEYS |= {"output.console_certificate"}
 PATH_KEYS |= {"plc.certificate", "plc.key", "plc.credentials"}
 PATH_KEYS |= {"mqtt.certificate", "mqtt.key", "mqtt.credentials", "mqtt.ca"}
 
@@ -58,6 +61,8 @@ def add_config_arguments(parser: argparse.ArgumentParser, *flags: str) -> None:
         key, value, text = (FLAGS | BATCH_FLAGS)[flag]
         if isinstance(value, bool):
             parser.add_argument(flag, dest=key, action="store_const", const=value, help=text)
+        elif flag == "--console":
+            parser.add_argument(flag, dest=key, nargs="?", const=DEFAULT_CONSOLE, metavar=value, help=text)
         else:
             parser.add_argument(flag, dest=key, metavar=value, help=text)
 

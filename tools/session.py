@@ -28,6 +28,7 @@ from stripscan.stages.publish.log import Log
 from stripscan.stages.publish.outlet import Outlet
 from stripscan.stages.publish.recovery import close_interrupted, exclusive
 from stripscan.stages.publish.requests import EndCoil, StartCoil
+from stripscan.tools.console.launch import console_beside
 from stripscan.tools.orders import recipe_for
 from stripscan.tools.plant import MqttFeed, PlcLink, require_libraries
 from stripscan.tools.retention import retaining
@@ -55,6 +56,8 @@ class Session(ExitStack):
             require_libraries(config)
             self._check_outputs()
             self._open_store()
+            if config.output.console:
+                self.enter_context(console_beside(Path(self.config.store.dir or ""), config.output))
             if config.mqtt.broker:
                 feed = MqttFeed(self.config, lambda: self.faults, self._recovered[0].seq)
                 self._links.append(self.enter_context(closing(feed)))
@@ -131,7 +134,8 @@ class Session(ExitStack):
         if not kept and config.mqtt.broker:
             raise UserError("MQTT is fed from a store, so that an outage loses nothing; add --out DIR")
         if not kept and config.output.bind:  # subscribers catch up from a log, if only while the run lasts
-            store = structs.replace(store, dir=str(self.enter_context(scratch_folder())), crops=False, reserve_mb=0)
+            crops = store.crops and bool(config.output.console)
+            store = structs.replace(store, dir=str(self.enter_context(scratch_folder())), crops=crops, reserve_mb=0)
         self.config = structs.replace(config, store=store)
         if store.dir is None:
             return

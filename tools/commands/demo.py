@@ -4,16 +4,24 @@ import argparse
 import json
 import sys
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from stripscan.pipeline.scratch import scratch_folder
+from stripscan.stages.config import Config
+from stripscan.stages.preview.mailbox import Mailbox
 from stripscan.tools.config_file import FLAGS, add_config_arguments, config_from_arguments
+from stripscan.tools.console.launch import console_beside, wait_for_interrupt
 from stripscan.tools.generate import Coil, Match, match
 from stripscan.tools.pictures import coil_picture, write_png
 from stripscan.tools.session import Session, draining_on_signals
 from stripscan.tools.terminal import closing_line, live_view
 
 DEFAULTS = ["store.dir=stripscan-demo", "source.coil=DEMO", "recipe.mm_per_col=0.5", "recipe.mm_per_row=0.5"]
+WATCHABLE_HZ = 500
+PICTURE_FOR_S = 120  # so that a browser that is opened late still has the strip to show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,9 +32,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     coil = Coil(width=2048, rows=12_000, seed=abs(args.seed)).with_defects(18)
-    with scratch_folder() as folder:
+    with scratch_folder() as folder, ExitStack() as stack:
         config = config_from_arguments(args, {"source.path": str(folder / "demo.npy")})
         coil.save(config.source.path)
+        url = None
+        if config.output.console:  # started here, not by the session, so that it outlasts the coil
+            store = Path(config.store.dir or ".")
+            url = stack.enter_context(console_beside(store, config.output))
+            config = _paced(config)
+            Mailbox(store, config.camera.name).ask(PICTURE_FOR_S)
         with Session(config) as session:
             with draining_on_signals(session.control), live_view(session):
                 defects = [json.loads(body) for batch in session for kind, body in batch.events if kind == "defect"]
@@ -36,7 +50,15 @@ def run(args: argparse.Namespace) -> int:
             write_png(picture, coil_picture(coil, defects, result.missed))
             lines = [*_table(result), closing_line(session), f"Picture: {picture}"]
             print("\n".join(lines), file=sys.stderr if config.output.events == "-" else sys.stdout, flush=True)
+        if url and not session.control.stopping:
+            wait_for_interrupt(f"the console is still at {url}")
     return 0
+
+
+def _paced(config: Config) -> Config:
+    """Slow enough to watch, unless a rate was given."""
+    source = replace(config.source, line_rate_hz=config.source.line_rate_hz or WATCHABLE_HZ)
+    return replace(config, source=source, output=replace(config.output, console=None))
 
 
 def _table(result: Match) -> list[str]:

@@ -1,0 +1,101 @@
+"""Serves the console."""
+
+import os
+import socket
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import msgspec
+import uvicorn
+
+from stripscan.pipeline.companion import Channel
+from stripscan.pipeline.errors import UserError
+from stripscan.stages.publish.database import connect
+from stripscan.stages.publish.keys import is_loopback
+from stripscan.tools.address import split_address
+from stripscan.tools.console.app import build_app
+from stripscan.tools.console.guard import Guard
+from stripscan.tools.console.launch import Options
+from stripscan.tools.console.logins import Logins
+from stripscan.tools.console.pulse import Pulses, own_keys
+
+NICENESS = 15
+
+
+@contextmanager
+def serving(options: Options) -> Iterator[str]:
+    """Serve from a thread, and yield the URL."""
+    folder, (host, port) = Path(options.store), split_address(options.address)
+    connect(folder).close()
+    # A name of its own means that other computers reach it, if only through a proxy.
+    logins = Logins(folder) if options.hosts or not is_loopback(host) else None
+    if logins and not logins.read().users:
+        raise UserError(
+            f"other computers could reach the console, so it needs a login; run `stripscan console {folder} "
+            "--add-user NAME`"
+        )
+    machine = socket.gethostname()
+    names = [*options.hosts, *(() if is_loopback(host) else (host, machine, f"{machine}.local"))]
+    pulses = Pulses(folder)
+    server = _server(Guard(build_app(folder, pulses), names, logins), options.certificate)
+    with _listener(host, port) as listener, pulses.listening():
+        shown = machine if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        url = f"{'https' if options.certificate else 'http'}://{shown}:{listener.getsockname()[1]}/"
+        thread = threading.Thread(target=server.run, args=([listener],), name="console", daemon=True)
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join(3)
+
+
+def give_way() -> None:
+    """Leave the processor to the pipeline. It holds for the threads that are started after it."""
+    cv2.setNumThreads(1)
+    os.nice(NICENESS)
+
+
+def beside_run(channel: Channel) -> None:
+    """The entry of the process that `launch` starts."""
+    options = msgspec.json.decode(channel.receive() or b"", type=Options)
+    if options.keys:
+        own_keys(options.keys)
+    give_way()
+    with serving(options) as url:
+        channel.send(url.encode())
+        channel.receive()  # nothing more comes; this ends with the run's process
+
+
+def _server(app: Guard, certificate: str | None) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=1,
+        ssl_certfile=certificate,
+    )
+    try:
+        config.load()
+    except (OSError, ssl.SSLError) as error:
+        raise UserError(f"cannot use {certificate} ({error}); give one PEM file with certificate and key") from error
+    return uvicorn.Server(config)
+
+
+def _listener(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise UserError(f"cannot serve the console on {host}:{port} ({reason}); choose another address") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # inherited; else each answer waits for an ACK
+    return listener
