@@ -26,6 +26,7 @@ COMMANDS = {
     "calibrate": "learn a line from clean strip",
     "train": "fit a detector to labelled images",
     "evaluate": "score a detector on labelled images",
+    "bench": "say what line this computer can keep up with",
     "cameras": "list GenICam devices",
     "keys": "make the keys that admit clients from other computers",
     "protect": "spare a coil from retention",

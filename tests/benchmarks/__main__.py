@@ -1,0 +1,17 @@
+"""Every speed benchmark, one after another: ``python -m tests.benchmarks``. Run it on a quiet machine."""
+
+import subprocess
+import sys
+
+for name, *options in (
+    ["dlrsd"],
+    ["screen"],
+    ["sources"],
+    ["throughput"],
+    ["live"],
+    ["live", "--overload"],
+    ["interfaces"],
+    ["console"],
+):
+    print("\n##", name, *options, flush=True)
+    subprocess.run([sys.executable, "-m", f"tests.benchmarks.{name}", *options], check=True)
