@@ -21,27 +21,29 @@ class Window(NamedTuple):
     rows: int
     cols: int
     floor: float  # real steel has harmless marks that its noise does not predict, so less than this never alarms
+    clutter_power: float = 3.0
     ceiling: float = 2.0  # noise cannot excuse more than this
 
 
 WINDOWS = (
-    Window(4, 4, 0.18),
-    Window(8, 8, 0.10),
-    Window(16, 16, 0.08, 0.4),
+    Window(4, 4, 0.18, 1),
+    Window(8, 8, 0.10, 1),
+    Window(16, 16, 0.08, ceiling=0.4),
     Window(32, 4, 0.08),
     Window(4, 32, 0.08),
     Window(32, 8, 0.07),
-    Window(32, 32, 0.11, 0.3),
+    Window(32, 32, 0.11, ceiling=0.3),
 )
 FINEST, QUOTED, BROAD = 0, 1, len(WINDOWS) - 1
-_FLOORS, _CEILINGS = np.array(WINDOWS).T[2:, :, None]
+_FLOORS, _CLUTTER_POWERS, _CEILINGS = np.array(WINDOWS).T[2:, :, None]
 SIGMAS = 7.0
+_BEND = 2.0
 _CROP = 0.85
 _WIDE_RIM_PX, _RIM_REACH_PX, _RIM_FACTOR = 8, 128, 2.0
 _LEAST_STEP = 3 / 255  # of white: quantisation and compression leave steps of this size in a dim picture
 _SAMPLES = 1200
 _LEAST_SIGMA = 0.004
-_TAIL_SLACK, _POWER, _MAX_CLUTTER = 0.06, 3, 2.2
+_TAIL_SLACK, _MAX_CLUTTER = 0.04, 1.35
 _MAX_LANE_FACTOR = 2.5
 _CALIBRATED_SLACK = 1.2  # noise may exceed the calibrated noise by this factor before it raises the thresholds
 
@@ -99,16 +101,21 @@ class Pyramid:
             return self._crop_noise()
         sigmas, tails = np.zeros(len(WINDOWS)), []
         for index, window in enumerate(WINDOWS):
-            samples = kernels.sample_windows(*self.arguments(index), _SAMPLES, 0)
+            grid, rows, cols, compared = self.arguments(index)
+            samples = kernels.sample_windows(grid, rows, cols, self._surround, _SAMPLES, 0)
+            if not len(samples):
+                continue
             samples.sort()
-            if len(samples) and index == BROAD:  # a patch may cover most of these
-                sigmas[index] = min(samples[len(samples) // 4] / 0.319 / ONE, 2 * sigmas[QUOTED])
-            elif len(samples):
-                sigmas[index] = samples[len(samples) * 7 // 10] / 1.036 / ONE
+            sigmas[index] = samples[len(samples) * 7 // 10] / 1.036 / ONE
+            if index == BROAD:
+                # The surround takes in some of this window's noise, but without it a patch may be most of the samples.
+                samples = np.sort(kernels.sample_windows(grid, rows, cols, compared, _SAMPLES, 0))
+                sigmas[index] = min(samples[len(samples) // 4] / 0.319 / ONE, 1.6 * sigmas[index])
+            else:
                 harmless = int(samples.searchsorted(WEAK * ONE * max(window.floor, SIGMAS * sigmas[index])))
                 tails.append(samples[harmless * 97 // 100] / 2.17 / ONE / max(sigmas[index], _LEAST_SIGMA))
         tail = sorted(tails)[len(tails) // 2] if tails else 1
-        return Noise(sigmas, min(max(tail - _TAIL_SLACK, 1) ** _POWER, _MAX_CLUTTER), self._lane_factors())
+        return Noise(sigmas, min(max(tail - _TAIL_SLACK, 1), _MAX_CLUTTER), self._lane_factors())
 
     def _crop_noise(self) -> Noise:
         """In a crop even the quantiles are the defect's. Most defects run along the strip, so cancel them that way."""
@@ -139,24 +146,32 @@ def clear_lane(picture: np.ndarray, lane: np.ndarray) -> None:
 
 def thresholds(noise: Noise, surface: Surface, white: int, calibration: Calibration) -> np.ndarray:
     """The contrast that alarms, for each shape of window and each lane."""
+    lanes = surface.profiles[:, ::LANE]
     rough = noise.sigmas[:, None] * noise.lanes
     if calibration.thresholds:
         usual = _CALIBRATED_SLACK * np.array(calibration.noise)[:, None]
         limits = np.maximum(np.array(calibration.thresholds)[:, None], np.where(rough > usual, SIGMAS * rough, 0))
     else:
-        limits = np.maximum(_FLOORS, np.minimum(SIGMAS * rough, _CEILINGS))
-        # Streaks and mottling are large, so they leave the floors of the small windows alone.
-        limits[: QUOTED + 1] = np.maximum(limits, SIGMAS * np.cbrt(noise.clutter) * rough)[: QUOTED + 1]
-        limits[QUOTED + 1 :] *= noise.clutter
+        # Streaks and mottling are large, so they raise the thresholds of the small windows least.
+        limits = np.maximum(_FLOORS, np.minimum(SIGMAS * rough, _CEILINGS) * noise.clutter**_CLUTTER_POWERS)
+        # Where the clean level itself has lanes and steps, they wander, and large windows see that.
+        bends = np.abs(np.diff(np.log(lanes), 2)).max(axis=0, initial=0)
+        limits[QUOTED + 1 :] = np.maximum(limits[QUOTED + 1 :], np.expm1(_BEND * _spread(bends)))
     # An edge with a wide rim is burred or stained further in, too.
     centres = (np.arange(len(noise.lanes)) + 0.5) * LANE
     depths = centres - surface.left.max(), surface.right.min() - centres
     for rim_px, depth in zip(surface.rims_px, depths, strict=True):
         if rim_px >= _WIDE_RIM_PX:
             limits[:, depth < _RIM_REACH_PX] *= _RIM_FACTOR
-    levels = surface.profiles[:, ::LANE].min(axis=0) * (surface.gain.min() / white)
+    levels = lanes.min(axis=0) * (surface.gain.min() / white)
     result: np.ndarray = np.maximum(limits, _LEAST_STEP / levels).astype(np.float32)
     return result
+
+
+def _spread(bends: np.ndarray) -> np.ndarray:
+    padded = np.zeros((1, len(bends) + 2), np.float32)
+    padded[0, 1:-1] = bends
+    return cv2.dilate(padded, np.ones((1, 5), np.uint8))[0] if len(bends) else np.zeros(1)
 
 
 def screen(pyramid: Pyramid, limits: np.ndarray) -> Evidence | None:

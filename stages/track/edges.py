@@ -3,11 +3,11 @@
 import numpy as np
 from msgspec import Struct
 
-from stripscan.stages.track.kernels import MAX_WIDTH_CHANGE_PX, follow_edge, running_median, trace_edge
+from stripscan.stages.track.kernels import CELL_COLS, MAX_WIDTH_CHANGE_PX, follow_edge, running_median, trace_edge
 from stripscan.stages.track.series import column_medians, median, runs
 
 _STEP_PX = 12  # half the width of the softest edge
-_DARK_RATIO, _DARK_LEVEL = 0.62, 0.2
+_DARK_RATIO, DARK_LEVEL = 0.62, 0.2
 _BRIGHT_RATIO, _BRIGHT_LEVEL = 1.25, 0.7
 _MIN_GUARD_PX, _MAX_RIM_PX = 2, 24
 _RIM_CONTRAST = 0.05
@@ -18,6 +18,7 @@ class Edge(Struct):
 
     depth: float = 0.0
     backdrop: float | None = None  # the background's level, once it has been seen
+    outermost: float | None = None  # its level at the picture's side
     bright: bool = False
     speed: float = 0.0
     coasted: float = 0.0
@@ -57,7 +58,7 @@ def _outer_step(levels: np.ndarray, bright: bool) -> Edge:
         if depth and (
             min(backdrop, most) > _BRIGHT_RATIO * strip if bright else max(backdrop, most) < _DARK_RATIO * strip
         ):
-            return Edge(float(depth), backdrop, bright)
+            return Edge(float(depth), backdrop, bright=bright)
     return Edge(bright=bright)
 
 
@@ -73,7 +74,7 @@ def _is_plausible(option: tuple[Edge, Edge], levels: np.ndarray, grain: np.ndarr
     smoother = beside_grain / (beside + 0.01) < 0.6 * strip_grain / (strip + 0.01)
     if option[0].bright:
         return (smoother and beside > 0.5) or (beside > _BRIGHT_LEVEL and beside_grain <= 1.1 * strip_grain)
-    return beside < _DARK_LEVEL or smoother
+    return beside < DARK_LEVEL or smoother
 
 
 def _roughness(option: tuple[Edge, Edge], grain: np.ndarray) -> float:
@@ -99,7 +100,7 @@ def follow(
     steady = running_median(depths, 2)
     depths = np.maximum(depths, steady)
     tolerance = 3 + min(6 * median(np.abs(depths - running_median(depths, 6))), 9)
-    if edge.lost and (edge.backdrop is not None and depths[own.start] - edge.depth <= MAX_WIDTH_CHANGE_PX):
+    if edge.lost and depths[own.start] - edge.depth <= MAX_WIDTH_CHANGE_PX:
         edge.depth, edge.speed, edge.coasted = float(depths[own.start]), 0.0, 0.0
     state = np.array([edge.depth, edge.speed, edge.coasted, edge.deepest])
     line = np.empty_like(depths)
@@ -109,12 +110,13 @@ def follow(
     line[own.stop :] = follow_edge(depths[own.stop :], state, tolerance)
     line[: own.start] = np.maximum(depths[: own.start], line[own.start])
 
-    intact = (depths - line <= tolerance) & (depths > 0)
+    intact = (depths - line <= 2 * tolerance) & (depths > 0)
     if intact.any():
         picks = np.flatnonzero(intact)[::2]
         across = depths[picks, None].astype(np.intp) + np.arange(-_STEP_PX, 3 * _MAX_RIM_PX)
         section = column_medians(side[rows[picks, None], np.minimum(np.maximum(across, 0), side.shape[1] - 1)]) / white
         edge.backdrop = float(section[0])
+        edge.outermost = median(side[rows[picks], :CELL_COLS].mean(axis=1)) / white if edge.depth > CELL_COLS else None
         # A rim comes and goes along real strip, so it is slow to be forgotten.
         edge.rim_px = max(_rim_px(section[_STEP_PX:]), edge.rim_px - 2)
     start = np.where(intact, np.maximum(line, depths), line)
@@ -126,7 +128,7 @@ def _measure(
 ) -> np.ndarray:
     if edge.backdrop is None:
         # The edge has been out of view. Look for a background of either kind coming in.
-        limits = (np.minimum(levels / 2, _DARK_LEVEL), np.maximum(levels * _BRIGHT_RATIO * 1.1, _BRIGHT_LEVEL))
+        limits = (np.minimum(levels / 2, DARK_LEVEL), np.maximum(levels * _BRIGHT_RATIO * 1.1, _BRIGHT_LEVEL))
         dark, bright = (trace_edge(pixels, rows, limits[kind] * white, bool(kind), right, 0) for kind in (0, 1))
         edge.bright = bool(bright.sum() > dark.sum())
         return bright if edge.bright else dark

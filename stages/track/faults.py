@@ -13,6 +13,7 @@ from stripscan.stages.track.settings import TrackSettings
 _BLACK = 0.02  # darker than any lit background
 _DIM = 0.16  # below this, a fall to _FADED of the expected level is a fault
 _FADED = 0.36
+_FIRST_LIGHT = 1.25  # times min_level: with no strip seen yet, this much is needed to tell it from background
 _CLIPPED = 0.995
 _MIN_CELL_ROWS = 3  # anything shorter is a line across the strip, and so a defect
 
@@ -43,29 +44,33 @@ def whole_width(
     count = ordered.shape[1]
     low, high = ordered[:, count // 50], ordered[:, count - 1 - count // 50]
     faults = np.zeros(len(cells), np.uint8)
-    dark = high < max(settings.min_level, min(_DIM, _FADED * (usual or 0)))
-    faults[dark] = Fault.DARK
     if usual is None:
-        faults[dark & (high > _BLACK)] = Fault.NO_STRIP
-    for edge, way in zip(edges, (1, -1), strict=True):
-        if usual is not None and edge.backdrop is not None and edge.depth >= CELL_COLS:
-            # The strip has gone if its place looks like the background, and the background is lit as before.
-            beside = cells[:, ::way][:, max(int(edge.depth) // CELL_COLS - 2, 0)]
-            lit = np.abs(beside - edge.backdrop) < 0.3 * edge.backdrop
-            gone = low > max(0.85 * edge.backdrop, 1.15 * usual) if edge.bright else dark | (high < 1.3 * beside)
-            if edge.backdrop > _BLACK / 2:
-                faults[gone & lit & (high < 2 * beside + _BLACK)] = Fault.NO_STRIP
+        dark = high < _FIRST_LIGHT * settings.min_level
+        # Dim strip shows as a plateau above a still darker background.
+        empty = (high > _BLACK) & (ordered[:, count // 2] < 3 * low)
+        faults[dark] = np.where(empty, Fault.NO_STRIP, Fault.DARK)[dark]
+    else:
+        dark = high < max(settings.min_level, min(_DIM, _FADED * usual))
+        faults[dark] = Fault.DARK
+        for edge, beside in zip(edges, (cells[:, 0], cells[:, -1]), strict=True):
+            if edge.outermost is not None and edge.backdrop is not None and edge.outermost > _BLACK / 2:
+                # The strip has gone if its place looks like the background, and the background is lit as before.
+                lit = np.abs(beside - edge.outermost) < 0.3 * edge.outermost
+                gone = low > max(0.85 * edge.backdrop, 1.15 * usual) if edge.bright else high < 1.3 * edge.backdrop
+                faults[(gone | (dark & (high < 2 * edge.backdrop + _BLACK) & (not edge.bright))) & lit] = Fault.NO_STRIP
     faults[low >= _CLIPPED] = Fault.SATURATED
     return faults
 
 
-def part_width(cells: np.ndarray, expected: np.ndarray, settings: TrackSettings) -> np.ndarray:
+def part_width(cells: np.ndarray, expected: np.ndarray, backdrop: float, settings: TrackSettings) -> np.ndarray:
     """Faults that hide a wide part of the strip, given its cells and what they should read."""
     least = settings.blocked_px / CELL_COLS
     faults = np.zeros(len(cells), np.uint8)
     if cells.min() < _DIM:
         unlit = cells < np.maximum(np.minimum(_FADED * expected, _DIM), 0.4 * settings.min_level)
         faults[unlit.sum(axis=1) >= least] = Fault.BLOCKED
+        # A hole or a notch would show the background, so less width is needed if it is darker than that.
+        faults[(unlit & (cells < 0.7 * backdrop)).sum(axis=1) >= least / 2] = Fault.BLOCKED
     if cells.max() >= _CLIPPED:
         faults[(cells >= _CLIPPED).sum(axis=1) >= least] = Fault.SATURATED
     return faults
@@ -83,6 +88,17 @@ def is_blank(cells: np.ndarray, grains: np.ndarray) -> np.ndarray:
     """Rows so bright and smooth that, before any strip has been seen, they are taken for a bright background."""
     blank: np.ndarray = (cells.min(axis=1) > 0.55) & (cells.max(axis=1) > 0.84) & (median(grains) < 0.015)
     return blank
+
+
+def is_blurred(cells: np.ndarray, grains: np.ndarray, edges: tuple[Edge, Edge], usual: float | None) -> np.ndarray:
+    """Rows whose texture has vanished, or has faded together with the edges. ``grains`` are shares of the usual."""
+    blurred = grains < 0.25
+    beside = [cells[:, end] for edge, end in zip(edges, (0, -1), strict=True) if edge.outermost is not None]
+    if beside and usual:
+        middle = cells[:, cells.shape[1] // 2]
+        edgeless = np.abs(np.array(beside) - middle).max(axis=0) < 0.15 * middle
+        blurred |= edgeless & (grains * middle < 0.6 * usual)
+    return blurred
 
 
 def settle(faults: np.ndarray) -> np.ndarray:

@@ -95,11 +95,12 @@ def follow_edge(depths: np.ndarray, state: np.ndarray, tolerance: float) -> np.n
     for i in range(len(depths)):
         position = max(position + speed, 0.0)
         error = depths[i] - position
-        if error > tolerance:
+        abrupt = depths[i] - depths[max(i - 3, 0)] > 3 * _MAX_WANDER
+        if error > tolerance and (coasted > 0 or abrupt or error > 2 * tolerance):
             coasted, deepest, speed = coasted + 1, max(deepest, error), 0.97 * speed
             calm = i >= _CALM_SAMPLES and abs(depths[i] - depths[i - _CALM_SAMPLES]) < _MAX_WANDER * _CALM_SAMPLES / 2
             wandered = error < min(deepest / 2, _MAX_WANDER * coasted)
-            narrowed = coasted * SAMPLE_ROWS > 400 + 5 * error
+            narrowed = coasted * SAMPLE_ROWS > 400 + 5 * error or deepest < 2 * tolerance
             if calm and error <= MAX_WIDTH_CHANGE_PX and (wandered or narrowed):
                 position, coasted, deepest = depths[i], 0.0, 0.0
         elif error < -tolerance or coasted > 0:
@@ -132,3 +133,17 @@ def running_median(values: np.ndarray, reach: int) -> np.ndarray:
             if below == reach:
                 medians[i] = window[k]
     return medians
+
+
+@kernel((_VALUES,))
+def without_lines(levels: np.ndarray) -> np.ndarray:
+    """A running median of seven that keeps a slope to the very ends, as vignetting has there."""
+    smooth = running_median(levels, 3)
+    count = len(levels)
+    if count >= 10:
+        for end, way in ((0, 1), (count - 1, -1)):
+            slope = (smooth[end + 3 * way] - smooth[end + 6 * way]) / 3
+            for k in range(3):
+                line, slack = smooth[end + 3 * way] + (3 - k) * slope, (3 - k) * abs(slope) + 0.005
+                smooth[end + k * way] = min(max(levels[end + k * way], line - slack), line + slack)
+    return smooth

@@ -6,7 +6,7 @@ Lighting is smooth and changes slowly. The profile is allowed nothing else, so i
 import cv2
 import numpy as np
 
-from stripscan.stages.track.kernels import CELL_COLS, running_median
+from stripscan.stages.track.kernels import CELL_COLS, running_median, without_lines
 from stripscan.stages.track.series import median, runs
 
 _REACH = 3  # cells; a line narrower than this never enters the profile
@@ -14,19 +14,9 @@ _FIT_POINTS = 96
 _FIT_TOLERANCE = 0.025
 _EVEN = 0.006  # the typical error of the fit on strip that has no lanes of its own
 _LANE_CONTRAST = 0.08  # a departure this large is a defect, not light
+_BORDER_CONTRAST = 0.06  # and so is a step this large within two cells
 _MAX_SLOPE = 0.04  # a cell, where the profile is extended
-_STEP = 0.025  # the most that the profile moves in a band
-
-
-def smooth(levels: np.ndarray) -> np.ndarray:
-    """Remove narrow lines, and keep slopes to the very ends."""
-    inner = running_median(levels, _REACH)
-    if len(levels) <= 3 * _REACH:
-        return inner
-    steps = np.arange(_REACH + 1, 2 * _REACH + 1, dtype=np.float32) / _REACH
-    before = inner[_REACH] + (inner[_REACH] - inner[2 * _REACH]) * steps[::-1]
-    after = inner[-1 - _REACH] + (inner[-1 - _REACH] - inner[-1 - 2 * _REACH]) * steps
-    return running_median(np.concatenate([before, levels, after]), _REACH)[_REACH:-_REACH]
+_STEP = 0.01  # the most that the profile moves in a band, on even strip
 
 
 def extend(levels: np.ndarray, first: int, count: int) -> np.ndarray:
@@ -42,23 +32,50 @@ def extend(levels: np.ndarray, first: int, count: int) -> np.ndarray:
 
 
 def without_patches(levels: np.ndarray) -> np.ndarray:
-    """Bridge the lanes that stand out from an otherwise smooth profile, with no history to go by."""
+    """The profile for these levels, with no history to go by. Lanes that stand out from a smooth rest are bridged."""
+    # A wide median would blunt the steps that lie on a slope.
+    levels = without_lines(
+        without_steps(np.concatenate([levels[:1], running_median(levels, 1)[1:-1], levels[1:][-1:]]))
+    )
     if len(levels) < 8 * _REACH:
         return levels
     fit = _consensus_fit(levels)
-    excess = levels - fit
-    size = np.abs(excess)
-    bridged = levels.copy()
+    size = np.abs(levels - fit)
     for start, stop in runs(size > _FIT_TOLERANCE):
-        lane, rest = size[start:stop], np.concatenate([size[:start], size[stop:]])
-        if len(rest) < len(levels) / 4 or lane.max() < max(_LANE_CONTRAST, 5 * median(rest)):
-            continue
-        borders = [ends for ends, inner in ((lane[:2], start), (lane[-2:], len(levels) - stop)) if inner >= _REACH]
-        sharp = all(ends.max() > max(_LANE_CONTRAST, 0.8 * median(lane)) for ends in borders)
-        sharp &= median(np.abs(lane - median(lane))) < 0.15 * median(lane)
-        # Real steel has soft lanes, and a fit says little beyond its last support.
-        if sharp or (len(borders) == 2 and median(rest) < _EVEN):
-            bridged[start:stop] = fit[start:stop]
+        rest = np.concatenate([size[:start], size[stop:]])
+        # A fit says little beyond its last support, and real steel has soft lanes of its own.
+        flanked = start >= _REACH and stop <= len(levels) - _REACH and len(rest) >= len(levels) / 4
+        if flanked and size[start:stop].max() > _LANE_CONTRAST and median(rest) < _EVEN:
+            levels[start:stop] = fit[start:stop]
+    return levels
+
+
+def without_steps(levels: np.ndarray) -> np.ndarray:
+    """Take out the lanes that have sharp borders. Light has none."""
+    if len(levels) < 8 * _REACH or np.abs(levels[2:] - levels[:-2]).max() < _BORDER_CONTRAST:
+        return levels
+    slopes = np.diff(levels)
+    excess = slopes - running_median(slopes, 4)
+    sharp = np.abs(excess[1:] + excess[:-1]) > max(_BORDER_CONTRAST, 12 * float(np.abs(excess).clip(max=0.01).mean()))
+    # Each step has a foot and a shoulder. Two that overlap are a narrow line, which has no height.
+    steps = runs(np.convolve(sharp, np.ones(4))[1:-1] > 0)
+    steps = [(start, stop) for start, stop in steps if abs(excess[start:stop].sum()) > _BORDER_CONTRAST]
+    heights = [float(excess[start:stop].sum()) for start, stop in steps]
+    offsets = np.zeros_like(levels)
+    while steps:
+        (start, stop), height = steps.pop(0), heights.pop(0)
+        rise = np.zeros_like(levels)
+        rise[start + 1 : stop + 1] = np.cumsum(excess[start:stop])
+        rise[stop + 1 :] = height
+        if steps and abs(height + heights[0]) < 0.35 * abs(height):
+            (start, stop), _ = steps.pop(0), heights.pop(0)
+            rise[start + 1 : stop + 1] += np.cumsum(excess[start:stop])
+            rise[stop + 1 :] = 0
+            offsets += rise
+        elif not offsets.any() and not steps and median(np.abs(levels - rise - _consensus_fit(levels - rise))) < _EVEN:
+            # One step: the patch reaches the strip's edge, and is taken to be the narrower part.
+            offsets += rise - (height if start + stop < len(levels) else 0)
+    bridged: np.ndarray = levels - offsets
     return bridged
 
 
@@ -88,26 +105,27 @@ def adapt(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Move the profile a little towards what one band showed, except under a defect."""
     change = seen - profile
     size = np.abs(change)
-    # Real steel differs from band to band, and the profile has to be as quick. A patch hardly moves this quantile.
-    usual = float(np.sort(size)[len(size) * 3 // 10]) / 0.385
+    # Real steel differs from band to band, and the profile has to be as quick. A patch shows here only at its borders.
+    ripples = np.sort(np.abs(change[4:] - change[:-4]))
+    usual = float(ripples[len(ripples) * 4 // 10]) / 0.524 if len(ripples) else 0.0
     most, defect = max(_STEP, 3 * usual), max(_LANE_CONTRAST, 8 * usual)
     step = np.minimum(np.maximum(0.7 * change, -most), most)
     if size.max() > defect:
         for start, stop in runs(size > max(_FIT_TOLERANCE, 2 * usual)):
             if size[start:stop].max() > defect:
                 # If the band is the smoother of the two, it was the profile that held a stain, from the coil's start.
-                around = slice(max(start - _REACH, 0), stop + _REACH)
-                healed = _bulge(seen[around]) < 0.6 * _bulge(profile[around])
+                around = slice(max(start - 2 * _REACH, 0), stop + 2 * _REACH)
+                healed = _bends(seen[around]) < 0.6 * _bends(profile[around])
                 step[start:stop] = change[start:stop] if healed else 0
-    moved: np.ndarray = profile + step
-    return moved
+    return without_steps(profile + step)
 
 
-def _bulge(levels: np.ndarray) -> float:
-    return float(np.abs(levels - np.linspace(levels[0], levels[-1], len(levels))).mean())
+def _bends(levels: np.ndarray) -> float:
+    return float(np.abs(levels[: -2 * _REACH] - 2 * levels[_REACH:-_REACH] + levels[2 * _REACH :]).sum())
 
 
 def per_column(profile: np.ndarray, width: int) -> np.ndarray:
     """The brightness of each column."""
-    levels = np.exp(profile)[None]
-    return cv2.resize(levels, (levels.size * CELL_COLS, 1), interpolation=cv2.INTER_LINEAR)[0, :width]
+    ends = 2 * profile[[0, -1]] - profile[[1, -2]] if len(profile) > 1 else profile[[0, 0]]
+    levels = np.exp(np.concatenate([ends[:1], profile, ends[1:]]))[None]
+    return cv2.resize(levels, (levels.size * CELL_COLS, 1), interpolation=cv2.INTER_LINEAR)[0, CELL_COLS:][:width]

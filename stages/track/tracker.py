@@ -10,7 +10,15 @@ from stripscan.stages.messages import Band, Gap, Piece
 from stripscan.stages.track import edges, faults, profile
 from stripscan.stages.track.edges import Edge
 from stripscan.stages.track.faults import CAUSES, Fault
-from stripscan.stages.track.kernels import CELL_COLS, CELL_ROWS, SAMPLE_ROWS, cell_means, follow_gain, running_median
+from stripscan.stages.track.kernels import (
+    CELL_COLS,
+    CELL_ROWS,
+    SAMPLE_ROWS,
+    cell_means,
+    follow_gain,
+    running_median,
+    without_lines,
+)
 from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface, Tracked
 from stripscan.stages.track.series import column_medians, median, runs
 from stripscan.stages.track.settings import Calibration, TrackSettings
@@ -21,8 +29,9 @@ _GAIN_REACH = 4  # rows of cells; a line across the strip that is thinner than t
 _SURFACE_STEP = 0.08  # a sudden change of gain after which the profile may be another
 _WELD_STEP = 0.15  # and one that is reported
 _WELD_REACH = 16  # rows on each side
+_ARRIVAL_STEP = 0.6
 _REVIEW_BANDS = 16  # between checks that no patch has crept into the profile
-_STEADY_BANDS = 4
+_STEADY_BANDS = 2
 
 
 class State(Struct):
@@ -101,6 +110,10 @@ class Tracker:
             tracked.edges = (left if left >= 0.5 else None, right if right <= width - 0.5 else None)
         return tracked
 
+    def _seeks_edges(self, width: int) -> bool:
+        background = self._settings.background
+        return background != "none" and width >= (MIN_WIDTH_PX if background == "auto" else 4 * CELL_COLS)
+
     def _lose_edges(self) -> None:
         for side in self.state.sides:
             side.lost = True
@@ -122,7 +135,8 @@ class Tracker:
             if state.profile is None and self._settings.background in ("auto", "bright"):
                 found[(found == 0) & faults.is_blank(samples.cells, grains)] = Fault.NO_STRIP
             if state.steady_bands >= _STEADY_BANDS:
-                found[(found == 0) & (grains < 0.25 * state.usual_grain)] = Fault.BLURRED
+                blurred = faults.is_blurred(samples.cells, grains / state.usual_grain, state.sides, state.usual_level)
+                found[(found == 0) & blurred] = Fault.BLURRED
             if not found.any() and state.profile is not None:
                 grain = median(grains)
                 steady = abs(grain - state.usual_grain) < 0.3 * state.usual_grain
@@ -144,10 +158,12 @@ class Tracker:
         ratios = np.sort(logs[usable, strip] - state.profile[strip], axis=1)
         gains = follow_gain(ratios, state.gain, _GAIN_TOLERANCE, _GAIN_LEAST_SHARE)
 
-        # The brighter of the gains now and before, since a lens that is mostly blocked drags the gain down.
-        expected = (np.exp(state.profile + max(state.gain, gains.max())) * self._flat_cells)[strip]
-        steps = np.exp(np.maximum(gains, ratios[:, -1 - ratios.shape[1] // 8]) - max(state.gain, gains.max()))
-        hidden = faults.part_width(samples.cells[usable, strip], steps[:, None] * expected, self._settings)
+        # Where a few cells still read as before, it is the rest that changed, however many they are.
+        unchanged = (np.abs(ratios - state.gain) < _GAIN_TOLERANCE).sum(axis=1) >= 3
+        light = np.exp(np.where(unchanged, np.maximum(gains, state.gain), gains))
+        expected = light[:, None] * (np.exp(state.profile) * self._flat_cells)[strip]
+        backdrop = max(side.backdrop or 0 for side in state.sides)
+        hidden = faults.part_width(samples.cells[usable, strip], expected, backdrop, self._settings)
         if hidden.any():
             partial = np.zeros_like(found)
             partial[usable] = hidden
@@ -160,10 +176,13 @@ class Tracker:
         gains = running_median(gains, _GAIN_REACH)
         lines = self._follow_edges(samples, usable, gains)
         steps = _steps(gains)
-        levels = _on_steel(logs[usable] - gains[:, None], lines[2::3, ::2], width)
+        levels = _on_steel(logs[usable] - gains[:, None], state.profile, lines[2::3, ::2], width)
         profiles, profile_of = self._follow_profile(levels, steps, own, strip, width)
         state.profile, state.gain = profiles[profile_of[own.stop - 1]], float(gains[own.stop - 1])
         level = median(samples.cells[usable[own.stop - 1], strip])
+        if not backdrop and (state.usual_level or 1) < edges.DARK_LEVEL:
+            # Something wide and much brighter has come into a dim picture: that was background, and this is strip.
+            state.absent = int((ratios[-1] - state.gain > _ARRIVAL_STEP).sum()) * CELL_COLS >= MIN_WIDTH_PX
         # It rises at once and hardly falls, so that a lamp that fades slowly is still caught.
         state.usual_level = max(level, 0.9999 * (state.usual_level or 0))
         surface = self._surface(samples, usable, found, gains, profiles, profile_of, lines)
@@ -197,7 +216,7 @@ class Tracker:
 
     def _acquire(self, samples: _Samples, logs: np.ndarray, usable: np.ndarray) -> None:
         state, width = self.state, samples.pixels.shape[1]
-        if width >= MIN_WIDTH_PX:
+        if self._seeks_edges(width):
             rows = samples.pixels[samples.rows[2 * usable]] * np.float32(1 / samples.white)
             state.sides = edges.find_edges(rows, self._settings.background)
         strip = self._strip_cells(width)
@@ -205,7 +224,7 @@ class Tracker:
         gains = running_median(column_medians(levels.T), _GAIN_REACH)
         end = next(iter(_steps(gains)), len(gains))
         seen = column_medians((levels - gains[:, None])[:end])
-        state.profile = profile.extend(profile.without_patches(profile.smooth(seen)), strip.start, logs.shape[1])
+        state.profile = profile.extend(profile.without_patches(seen), strip.start, logs.shape[1])
         state.gain, state.absent = float(gains[0]), False
 
     def _follow_edges(self, samples: _Samples, usable: np.ndarray, gains: np.ndarray) -> np.ndarray:
@@ -214,7 +233,7 @@ class Tracker:
         assert state.profile is not None
         rows = samples.rows.reshape(-1, 2)[usable].ravel()
         lines = np.zeros((6, len(rows)), np.float32)
-        if width >= MIN_WIDTH_PX and self._settings.background != "none":
+        if self._seeks_edges(width):
             own = samples.own_part(usable)
             levels, light = np.exp(state.profile) * self._flat_cells, np.exp(gains).repeat(2)
             for right, side in enumerate(state.sides):
@@ -238,11 +257,11 @@ class Tracker:
         profile_of = np.empty(len(levels), np.int32)
         for index, (start, stop) in enumerate(pairwise(bounds)):
             if stop > own.start:
-                seen = profile.smooth(column_medians(levels[max(start, own.start) : stop, strip]))
+                seen = column_medians(levels[max(start, own.start) : stop, strip])
                 if widened or width < MIN_WIDTH_PX or (index and np.mean(np.abs(seen - current) > 0.04) > 0.3):
                     current = profile.without_patches(seen)
                 else:
-                    current = profile.adapt(current, seen)
+                    current = profile.adapt(current, without_lines(seen))
                     if state.bands % _REVIEW_BANDS == 0:
                         current = profile.without_patches(current)
             profiles.append(profile.extend(current, strip.start, levels.shape[1]))
@@ -291,14 +310,15 @@ def _steps(gains: np.ndarray) -> dict[int, float]:
     return {row: step for row, step in steps.items() if row > 0}
 
 
-def _on_steel(levels: np.ndarray, depths: np.ndarray, width: int) -> np.ndarray:
-    """Replace the cells in a notch by the nearest on steel, given each row's depth of steel on both sides."""
+def _on_steel(levels: np.ndarray, known: np.ndarray, depths: np.ndarray, width: int) -> np.ndarray:
+    """Fill the cells in a notch from the ``known`` profile, given each row's depth of steel on both sides."""
     if np.ptp(depths, axis=1).max() <= CELL_COLS:
         return levels
     last = levels.shape[1] - 1
     left, right = np.where(depths > 0, depths + 1.5 * CELL_COLS, 0)[:, :, None]
     nearest = np.clip(np.arange(last + 1), left / CELL_COLS + 0.5, (width - right) / CELL_COLS - 0.5)
-    return np.take_along_axis(levels, np.clip(nearest, 0, last).astype(np.intp), axis=1)
+    filled: np.ndarray = known + np.take_along_axis(levels - known, np.clip(nearest, 0, last).astype(np.intp), axis=1)
+    return filled
 
 
 def _gaps(found: np.ndarray, band: Band) -> list[Gap]:
