@@ -68,11 +68,12 @@ def run_map(example: Example, of_tiles: Callable[[Tiles], np.ndarray], config: C
 
 
 def as_strip(example: Example, config: Config) -> Example | None:
-    """The picture put together again from those tiles, with its clean level. None if none of it was inspected."""
+    """The picture put together again from those tiles, with its clean level. None if it is not taken as strip."""
     grey, level = np.zeros((2, *example.labels.shape), np.float32)
     labels, covered = np.zeros_like(example.labels), np.zeros(example.labels.shape, bool)
     for cut in cuts(example, config):
-        assert cut.tile.level is not None
+        if cut.tile.level is None:
+            return None
         grey[cut.place], level[cut.place] = cut.crop(cut.tile.grey[0]), cut.crop(cut.tile.level[0])
         labels[cut.place], covered[cut.place] = example.labels[cut.place] * cut.inspected, True
     if not covered.any():

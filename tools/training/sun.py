@@ -23,7 +23,7 @@ from stripscan.tools.training.inspected import cuts, run_map
 from stripscan.tools.training.threshold import best_outline, choose_threshold
 
 # With no clean image to learn floors from: a faint mark of about 2% contrast, or well clear of the tile's texture.
-_FLOORS = {"contrast": Floor(0.1, 30), "symmetry": Floor(0.01, 10)}
+_FLOORS = {"contrast": Floor(0.1, 40, 3), "symmetry": Floor(0.01, 20, 20)}
 _HEADROOM = 3.0  # so a clean picture keeps to the lowest third of a feature's range
 
 # The features of each part of a picture, with the share of each of their pixels that is defect.
@@ -101,8 +101,8 @@ def fit_sun(dataset: Dataset, config: Config, features: Sequence[Feature]) -> Mo
 
     tiles, photographs = learn(tile_views(config)), learn(photograph_views) if dataset.has_photographs else None
     probe = trained_detector(sun_model(Weights(tiles, photographs)))
-    defective = progress(dataset.defective(), "Fitting outlines")
-    maps = ((run_map(one, lambda tile: probe(tile).saliency, config), one.labels > 0) for one in defective)
+    examples = progress(dataset, "Fitting outlines")
+    maps = ((run_map(one, lambda tile: probe(tile).saliency, config), one.labels > 0) for one in examples)
     tiles = structs.replace(tiles, outline=best_outline(maps))
     if photographs is not None:
 

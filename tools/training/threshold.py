@@ -13,6 +13,7 @@ from stripscan.tools.training.inspected import run_map
 
 # Clean strip far outnumbers defects on a line: alarming on 1% of clean images is as bad as missing 3% of defects.
 FALSE_ALARM_COST = 3.0
+_CLEAN_SHARE = 2e-4  # of clean pixels may lie in marks; with more, noise joins up into strong ones
 
 
 def strength_map(example: Example, detector: TrainedDetector, config: Config) -> np.ndarray:
@@ -21,15 +22,19 @@ def strength_map(example: Example, detector: TrainedDetector, config: Config) ->
 
 
 def best_outline(maps: Iterable[tuple[np.ndarray, np.ndarray]]) -> int:
-    """The level with the best mean F, from pairs of a saliency map and its truth."""
-    f_sum = np.zeros(256)
+    """The level with the best mean F among those that clean images seldom reach. ``maps`` pair saliency and truth."""
+    f_sum, clean_px = np.zeros((2, 256))
     for saliency, truth in maps:
-        f_sum += metrics.curves(saliency, truth)["f"]
-    return int(f_sum[1:].argmax()) + 1
+        if truth.any():
+            f_sum += metrics.curves(saliency, truth)["f"]
+        else:
+            clean_px += metrics.counts(saliency, truth)[1]
+    least = int(np.clip(np.count_nonzero(clean_px > _CLEAN_SHARE * clean_px[0]), 1, 255))
+    return least + int(f_sum[least:].argmax())
 
 
 def choose_threshold(maps: Iterable[tuple[np.ndarray, np.ndarray]], least: int) -> int:
-    """The middle of the range of levels, from ``least`` up, that best tells defects from clean images.
+    """The middle of the range of levels that best tells defects from clean images, but at least ``least``.
 
     ``maps`` are pairs of a strength map and its truth. With no clean image among them, the answer is ``least``.
     """
@@ -44,9 +49,9 @@ def choose_threshold(maps: Iterable[tuple[np.ndarray, np.ndarray]], least: int) 
         defects += peaks[1:].tolist()
     if not clean or not defects:
         return least
-    levels = np.arange(least, 256)
+    levels = np.arange(1, 256)
     missed = np.searchsorted(np.sort(defects), levels) / len(defects)
     alarmed = 1 - np.searchsorted(np.sort(clean), levels) / len(clean)
     cost = missed + FALSE_ALARM_COST * alarmed
     best = levels[cost <= cost.min() + 1e-9]
-    return int(best[len(best) // 2])
+    return max(int(best[len(best) // 2]), least)

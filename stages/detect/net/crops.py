@@ -42,11 +42,10 @@ class Crops:
             pixels, tile_labels, middle = cut(example, centre)
             grey = np.multiply(pixels, 1 / example.white, dtype=np.float32)
             relit = self._relight(grey)
-            level = None
-            if example.level is not None:
-                level = _level_at(example.level, middle) * cv2.mean(relit)[0] / max(cv2.mean(grey)[0], 1e-3)
-                level *= self._random.normal(1, 0.02)
-                if self._random.random() < 0.1:
+            level = self._clean_level(example, middle, grey, tile_labels)
+            if level is not None:
+                level *= self._random.normal(1, 0.02) * cv2.mean(relit)[0] / max(cv2.mean(grey)[0], 1e-3)
+                if self._random.random() < 0.15:
                     tile_labels = self._add_edge(relit, tile_labels, level)
             network_input(relit, level, whole)
             # Windows that would overhang are pushed back, so that the tile's rim gets its share.
@@ -122,6 +121,15 @@ class Crops:
             grey += random.standard_normal(grey.shape, np.float32) * (spread * random.uniform(0, 0.4))
         return np.clip(grey, 0, 1, out=grey)
 
+    def _clean_level(self, example: Example, middle: np.ndarray, grey: np.ndarray, labels: np.ndarray) -> float | None:
+        """A strip tells the detector its clean level. A network trained on lone pictures must be ready for that."""
+        if example.level is not None:
+            left, top = np.maximum(middle - TILE / 2, 0).astype(int) // LEVEL_STEP
+            return float(example.level[top : top + TILE // LEVEL_STEP, left : left + TILE // LEVEL_STEP].mean())
+        if self._random.random() < 0.3 and not labels.all():
+            return cv2.mean(grey, (labels == 0).view(np.uint8))[0]
+        return None
+
     def _add_edge(self, grey: np.ndarray, labels: np.ndarray, level: float) -> np.ndarray:
         """Beside the strip's edge, a run shows the detector the clean level with no texture. Returns new labels."""
         col = self._random.integers(4, TILE - 4)
@@ -129,8 +137,3 @@ class Crops:
         labels = labels.copy()
         grey[beside], labels[beside] = level, 0
         return labels
-
-
-def _level_at(level: np.ndarray, middle: np.ndarray) -> float:
-    left, top = np.maximum(middle - TILE / 2, 0).astype(int) // LEVEL_STEP
-    return float(level[top : top + TILE // LEVEL_STEP, left : left + TILE // LEVEL_STEP].mean())

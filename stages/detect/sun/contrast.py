@@ -5,6 +5,7 @@ import numpy as np
 
 _LARGE = 160  # a map this large has room for a third centre scale
 _SURROUND_STEPS = (3, 4)  # pyramid levels from a centre to its surrounds
+_BROAD_WEIGHT = 3
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -50,14 +51,19 @@ def contrast(intensity: np.ndarray, rgb: np.ndarray | None) -> np.ndarray:
     centres = 2 if min(intensity.shape) < _LARGE else 3
     levels = pyramid(intensity, centres + _SURROUND_STEPS[-1])
     total = _conspicuity(levels)
-    orientation = np.zeros_like(levels[1])
-    for even, odd in _GABOR_PAIRS:
-        energy = cv2.magnitude(cv2.filter2D(levels[1], -1, even), cv2.filter2D(levels[1], -1, odd))
-        orientation += promote_peaks(np.maximum(energy - cv2.blur(energy, (15, 15)), 0))
-    total += resized(orientation, total)
+    total += resized(orientation_conspicuity(levels[1]), total)
     if rgb is not None:
         for opponent in _opponents(rgb):
             total += _conspicuity(pyramid(opponent - np.median(opponent[::4, ::4]), len(levels)))
+    return total
+
+
+def orientation_conspicuity(picture: np.ndarray) -> np.ndarray:
+    """Σ N(centre - surround) of the Gabor energy in four directions."""
+    total = np.zeros_like(picture)
+    for even, odd in _GABOR_PAIRS:
+        energy = cv2.magnitude(cv2.filter2D(picture, -1, even), cv2.filter2D(picture, -1, odd))
+        total += promote_peaks(np.maximum(energy - cv2.blur(energy, (15, 15)), 0))
     return total
 
 
@@ -66,7 +72,8 @@ def _conspicuity(levels: list[np.ndarray]) -> np.ndarray:
 
     On-centre and off-centre responses compete, or every dark mark would have a salient bright halo.
     """
-    on, off = np.zeros_like(levels[0]), np.zeros_like(levels[0])
+    # N(·) silences a patch that fills the map, which is all equal peaks, so one coarse scale goes in without it.
+    on, off = (resized(np.maximum(sign * levels[2], 0), levels[0]) for sign in (_BROAD_WEIGHT, -_BROAD_WEIGHT))
     for centre in range(len(levels) - _SURROUND_STEPS[-1]):
         here = levels[centre] if centre else cv2.GaussianBlur(levels[0], (5, 5), 0.8)
         differences = [here - resized(levels[centre + step], here) for step in _SURROUND_STEPS] + [2 * here]

@@ -28,7 +28,8 @@ class Sun(TrainedDetector):
         result: Arrays = {name: np.empty((len(tiles.grey), TILE // 2, TILE // 2), np.uint8) for name in names}
         for index, grey in enumerate(tiles.grey):
             level, colour = (None if batch is None else batch[index] for batch in (tiles.level, tiles.colour))
-            for name, bins in self._saliency.bins(measure(grey, level, colour, names)).items():
+            on_strip = None if level is None else grey[::2, ::2] != level[::2, ::2]  # the rest was filled in
+            for name, bins in self._saliency.bins(measure(grey, level, colour, names), on_strip).items():
                 result[name][index] = bins
         return result
 

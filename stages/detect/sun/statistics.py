@@ -22,6 +22,7 @@ class Floor(Struct, frozen=True):
 
     fixed: Annotated[float, Meta(ge=0, le=1e6)] = 0
     over_texture: Annotated[float, Meta(ge=0, le=1e6)] = 0  # times the map's own 30th percentile
+    most: Annotated[float, Meta(ge=0, le=1e6)] = 0  # that texture can raise it to; a broad patch is not texture
 
 
 class Densities(Struct, frozen=True):
@@ -45,7 +46,7 @@ class Weights(Struct, frozen=True):
     photographs: Statistics | None = None
 
 
-def binned(name: str, feature: np.ndarray, floor: Floor) -> np.ndarray:
+def binned(name: str, feature: np.ndarray, floor: Floor, on_strip: np.ndarray | None = None) -> np.ndarray:
     """A feature map as uint8 bins.
 
     The paper divides contrast and symmetry by their maximum, which makes something salient in every picture. Here
@@ -55,8 +56,12 @@ def binned(name: str, feature: np.ndarray, floor: Floor) -> np.ndarray:
         return feature
     top = 1.0
     if name in PAPER_FEATURES:
-        sample = np.sort(feature[::3, ::3], axis=None)
-        top = max(float(feature.max()), floor.fixed, floor.over_texture * float(sample[len(sample) * 3 // 10]), 1e-9)
+        sample = feature[::3, ::3]
+        if on_strip is not None and on_strip[::3, ::3].any():
+            sample = sample[on_strip[::3, ::3]]
+        sample = np.sort(sample, axis=None)
+        texture = min(floor.over_texture * float(sample[len(sample) * 3 // 10]), floor.most)
+        top = max(float(feature.max()), floor.fixed, texture, 1e-9)
     return cv2.convertScaleAbs(feature, alpha=(BINS - 1) / top)
 
 
@@ -78,8 +83,8 @@ class Saliency:
         # One feature can raise log S to -log p(C = 1) at most. Mid-grey is put at 70% of what they can together.
         self._middle = -0.7 * len(self._tables) * float(np.log(share))
 
-    def bins(self, features: Arrays) -> Arrays:
-        return {name: binned(name, features[name], floor) for name, floor in self.floors.items()}
+    def bins(self, features: Arrays, on_strip: np.ndarray | None = None) -> Arrays:
+        return {name: binned(name, features[name], floor, on_strip) for name, floor in self.floors.items()}
 
     def log_saliency(self, bins: Arrays) -> np.ndarray:
         total: np.ndarray = np.sum([table.take(bins[name]) for name, table in self._tables.items()], axis=0)
