@@ -106,7 +106,7 @@ def _less_lighting(grey: np.ndarray, by_row: np.ndarray, by_col: np.ndarray, pol
 
 
 def _median(values: np.ndarray) -> float:
-    """The upper median, in a quarter of np.median's time."""
+    """The upper median, without np.median's overhead."""
     return float(np.partition(values, values.size // 2, axis=None)[values.size // 2])
 
 

@@ -42,7 +42,7 @@ def split(
     is left: the sparse part L, and any grey too strong to be shading.
     """
     shading, foreground = np.empty(len(d), np.float32), np.empty(len(d), np.float32)
-    top = np.float32(1e-6)
+    top = np.float32(1e-3 * scale)  # so that rounding errors are never stretched into a foreground
     for k in range(len(d)):
         shading[k] = min(max(s[k, 0] / scale, limits[0]), limits[1])
         grey = d[k, 0] - shading[k] * scale

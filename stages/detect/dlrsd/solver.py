@@ -71,7 +71,7 @@ def _product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel()
-def _diagonalise(a: np.ndarray, basis: np.ndarray, floor: float) -> None:
+def _diagonalise(a: np.ndarray, basis: np.ndarray, floor: np.float32) -> None:
     """Jacobi rotations of symmetric ``a``, and of the rows of ``basis`` with it. Eigenvalues under floor stay rough."""
     one = np.float32(1)
     for _ in range(_SWEEPS):
@@ -112,7 +112,7 @@ def _shrink_singular_values(x: np.ndarray, threshold: float, basis: np.ndarray, 
         for j in range(FEATURES):
             a[j, i] = b[i, j]
     _product(basis, a, b)
-    floor = threshold * threshold
+    floor = np.float32(max(threshold * threshold, 1e-30))
     _diagonalise(b, basis, floor)
     for i in range(FEATURES):
         store(a, (i, 0), load(basis, (i, 0), WIDTH) * np.sqrt(max(1 - np.sqrt(floor / max(b[i, i], floor)), 0)))
@@ -222,7 +222,7 @@ def decompose(
     settled = False
     for iteration in range(iterations):
         if not settled:
-            _factorise(ones, weights, side, float32(2 * beta / mu), band)
+            _factorise(ones, weights, side, 2 * beta / mu, band)
             _substitute(band, side, h)  # Eq. 11; h held S − Y2 / μ
 
             cut = gamma / mu
@@ -233,15 +233,15 @@ def decompose(
                 store(j, at, t)  # Eq. 13
                 t += load(d, at, WIDTH) - load(s, at, WIDTH) + load(y1, at, WIDTH) + load(y3, at, WIDTH)
                 store(x, at, t * 0.5)
-            _shrink_singular_values(x, float32(0.5 / mu), basis_low, low)  # Eq. 15
+            _shrink_singular_values(x, 1 / (2 * mu), basis_low, low)  # Eq. 15
 
             for k in range(count):
                 at = (k, 0)
                 t = load(d, at, WIDTH) - load(low, at, WIDTH) + load(h, at, WIDTH)
                 store(x, at, (t + load(y1, at, WIDTH) + load(y2, at, WIDTH)) * 0.5)
-            _shrink_singular_values(x, float32(0.5 * alpha / mu), basis_s, s)  # Eq. 18
+            _shrink_singular_values(x, alpha / (2 * mu), basis_s, s)  # Eq. 18
 
-            next_mu = float32(min(rho * mu, _MU_MAX))  # Eq. 22
+            next_mu = min(rho * mu, _MU_MAX)  # Eq. 22
             ratio, mu = mu / next_mu, next_mu
             squares1 = squares2 = squares3 = full(0, WIDTH)
             for k in range(count):  # Eq. 21

@@ -88,4 +88,5 @@ def test_it_stops_when_the_residuals_are_small():
 def test_it_stays_finite_up_to_the_largest_penalty():
     d, weights, _ = problem(10)
     assert np.isfinite(solve(d, weights, PAPER, (0.1, 2, 0), 100)).all()
+    assert np.isfinite(solve(0 * d, weights, (0, 0, 0), (0.1, 2, 0), 10)).all()
     assert not solve(0 * d, weights, PAPER, (0.1, 2, 0), 100).any()
