@@ -51,7 +51,7 @@ class Grader(Struct):
                     f"more than {_defects(rule.max_count, rule)} within {rule.within_m:g} m, from {at_m:.1f} m"
                 )
             elif not rule.within_m and count.defects > rule.max_count:
-                reasons[rule.grade].append(f"{_defects(count.defects, rule)}; the limit is {rule.max_count}")
+                reasons[rule.grade].append(f"{_defects(count.defects, rule)} (limit {rule.max_count})")
         if marks := len(totals.roll_marks):
             reasons[recipe.grading.roll_mark].append("a roll mark" if marks == 1 else f"{marks} roll marks")
         grade: Grade = "reject" if reasons["reject"] else "hold" if reasons["hold"] else "pass"
@@ -70,7 +70,7 @@ class Grader(Struct):
         ):
             if rows > limit * totals.rows_total:
                 length = f"{rows * recipe.mm_per_row / 1000:.3f} m" if recipe.mm_per_row else f"{rows} rows"
-                doubts.append(f"{length} {what} ({100 * rows / totals.rows_total:.3g}%); the limit is {100 * limit:g}%")
+                doubts.append(f"{length} {what} ({100 * rows / totals.rows_total:.3g}%, limit {100 * limit:g}%)")
         return doubts
 
 

@@ -21,6 +21,7 @@ LANE_PX = 24  # between repeats, by the picture's columns or by the distance fro
 WANDER_PX = 100  # how far the strip may move sideways within a chain
 BLUR_PX = 2  # no outline is surer than this
 MAX_STEP = 4  # periods from one link of a chain to the next
+YOUNG = 10  # repeats, up to which a train's period may still be halved
 MAX_SILENCE = 12  # periods without a repeat, after which a train has ended
 # These bound the time and the state, whatever the strip does.
 MAX_MARKS, MAX_LANE, MAX_PARTNERS, MAX_PER_BAND, MAX_TRAINS = 320, 24, 5, 6, 16
@@ -52,6 +53,9 @@ class Mark(Struct, array_like=True, order=True, frozen=True, gc=False):
             and abs(self.width - other.width) <= 8 + 1.5 * min(self.width, other.width)
         )
 
+    def unlikeness(self, other: "Mark") -> int:
+        return abs(self.length - other.length) + abs(self.width - other.width)
+
 
 class Train(Struct, array_like=True):
     """The repeats of one roll mark."""
@@ -81,11 +85,14 @@ class Train(Struct, array_like=True):
             return False
         distance, period = mark.row - self.last.row, self.period_rows
         halves = round(2 * distance / period)
-        if halves < 1 or abs(distance - halves * period / 2) > _slack_rows(period, halves / 2):
+        misfit = abs(distance - halves * period / 2) / _slack_rows(period, max(halves, 1) / 2)
+        if halves < 1 or misfit > 1:
             return False
-        if halves % 2:  # every second repeat may have been missed at first
+        if halves % 2:  # every second repeat may have been missed at first; it takes two close fits to show that
+            if self.repeats > YOUNG or misfit > 0.5 or mark.offset(self.last) > LANE_PX / 3:
+                return False
             self.halves += 1
-            if self.halves < max(2, self.repeats / 4):
+            if self.halves < 2:
                 return False
             self.turns, self.halves, halves = 2 * self.turns, 0, 2 * halves
         self.last, self.turns, self.repeats = mark, self.turns + halves // 2, self.repeats + 1
@@ -140,11 +147,14 @@ class Repeats(Struct):
         """How often random defects would fit as well: the product, over the links, of the number expected as near."""
         head, tail = chain[0], chain[-1]
         leeway_px = [2 * (a.offset(b) + BLUR_PX) for a, b in pairwise(chain)]
-        others = [mark for mark in lane if mark not in chain]
+        # Only defects that are about as like the head in size as its repeats could have stood in for them.
+        likeness = 1.5 * max(map(head.unlikeness, chain)) + 2 * BLUR_PX
+        others = [mark for mark in lane if head.unlikeness(mark) <= likeness and mark not in chain]
+        alike = sum(head.unlikeness(mark) <= likeness for mark in self.marks) - len(leeway_px)
         span, narrow_px = head.row - tail.row, max(leeway_px)
         # Defects gather in lanes and in bursts, so take the highest of several densities.
         remembered_rows = head.row - min([mark.row for mark in self.marks])
-        density = (len(self.marks) - len(chain) + 2) / (remembered_rows * max(width_px, 1))
+        density = (alike + 1) / (remembered_rows * max(width_px, 1))
         for lane_px in narrow_px, 2 * LANE_PX:
             distances = [head.row - mark.row for mark in others if 2 * head.offset(mark) <= lane_px]
             for count, distance in enumerate(distances, 1):

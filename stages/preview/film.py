@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from msgspec import Struct
 
-ACROSS_PX, ALONG_PX = 420, 1500  # the most that a picture has
+ACROSS_PX, ALONG_PX = 420, 1500  # the size that a picture is kept to
 
 
 class Still(Struct):
@@ -34,7 +34,7 @@ class Film:
         small = cv2.resize(rows, (self.width // step, len(rows)), interpolation=cv2.INTER_AREA)
         first = -(-row0 // step)
         self.parts.append((first, cv2.convertScaleAbs(small, alpha=255 / white)))
-        while self.parts[0][0] < first + len(rows) - ALONG_PX:
+        while self.parts[0][0] + len(self.parts[0][1]) <= first + len(rows) - ALONG_PX:
             self.parts.popleft()
 
 

@@ -18,7 +18,7 @@ class Measures(Struct):
     level: float  # these three are of the strip alone
     saturated: float
     evenness: float  # the dimmest zone over the brightest
-    focus: list[float | None]  # RMS step between neighbouring columns, over the level; None beside the strip
+    focus: list[float | None]  # mean step between neighbouring columns, over the level; None beside the strip
     edges: tuple[float | None, float | None]
 
 
@@ -37,7 +37,7 @@ def measure(pixels: np.ndarray, white: int, edges: tuple[float | None, float | N
             focus.append(None)
             continue
         levels.append(max(float(zone.mean()), 1e-3))
-        focus.append(round(float(np.sqrt(np.square(np.diff(zone)).mean())) / levels[-1], 5))
+        focus.append(round(float(np.abs(np.diff(zone)).mean()) / levels[-1], 5))
     starts = np.linspace(0, width, min(width, PROFILE_POINTS), endpoint=False).astype(int)
     strip = sample[:, first:last]
     return Measures(

@@ -85,14 +85,18 @@ class Api:
         self._folder, self._pulses, self._tables = folder, pulses, Tables()
 
     def live(self, request: Request, store: Store) -> object:
-        cameras, camera = store.cameras(), _query(request, Watching).camera
-        if camera not in cameras:
-            latest = store.inspections(limit=1)
-            camera = latest[0].camera if latest else next(iter(cameras), None)
-        state = {"cameras": {name: self._pulses.of(name) for name in cameras}, "camera": camera, "user": request.user}
+        latest = {name: store.inspections(camera=name, limit=1) for name in store.cameras()}
+        cameras = {
+            name: self._pulses.of(name) | {"inspecting": any(not one.ended for one in coils)}
+            for name, coils in latest.items()
+        }
+        if (camera := _query(request, Watching).camera) not in cameras:
+            publishing = {name for (name,) in store.db.execute("SELECT camera FROM outlets")}  # a line, not its lanes
+            camera = max(latest, key=lambda c: (c in publishing, [one.started for one in latest[c]]), default=None)
+        state = {"cameras": cameras, "camera": camera, "user": request.user}
         if camera is None:
             return state | {"seq": 0, "coil": None, "alarm_count": 0, "alarms": []}
-        coil = next((_described(store, one) for one in store.inspections(camera=camera, limit=1)), None)
+        coil = next((_described(store, one) for one in latest[camera]), None)
         with notes_of(self._folder) as notes:
             count, shown = alarms.waiting(store, notes, self._tables, camera)
         return state | {"seq": store.last_seq(camera), "coil": coil, "alarm_count": count, "alarms": shown}

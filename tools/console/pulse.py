@@ -17,7 +17,7 @@ from stripscan.stages.events import Heartbeat
 from stripscan.stages.publish import keys
 from stripscan.stages.publish.client import MAX_EVENT_BYTES
 from stripscan.stages.publish.outlet import ONLOOKER
-from stripscan.tools.report.store import reading
+from stripscan.tools.report.store import Store, reading
 
 LOOK_EVERY_S = 0.5  # for runs that have started, or moved to another endpoint
 CLIENT = "console"  # its name in a folder of keys
@@ -28,6 +28,8 @@ Outlet = tuple[str, str, str, str | None]  # camera, stream, endpoint, keys
 class Pulse:
     problem: str | None = None
     beats: deque[tuple[float, Heartbeat]] = field(default_factory=lambda: deque(maxlen=4))  # with when each came
+    progress: tuple[str, int] | None = None  # its latest inspection, and the rows of that
+    progress_s: float | None = None  # when that last changed, which is all that a camera elsewhere shows of life
 
 
 class Pulses:
@@ -37,13 +39,23 @@ class Pulses:
 
     def of(self, camera: str) -> dict[str, object]:
         """Ages are on this process's clock, so they hold whatever the browser's clock says."""
-        pulse = self._pulses.get(camera, Pulse("this camera publishes no heartbeat here"))
-        if not (beats := list(pulse.beats)):
-            return {"beat": None, "age_s": None, "rows_per_s": None, "problem": pulse.problem}
-        (first_s, first), (last_s, last) = beats[0], beats[-1]
-        steady = first.inspection == last.inspection and last_s - first_s > 0.5
-        speed = (last.rows_total - first.rows_total) / (last_s - first_s) if steady else None
-        return {"beat": last, "age_s": time.monotonic() - last_s, "rows_per_s": speed, "problem": None}
+        pulse, now_s = self._pulses.get(camera, Pulse()), time.monotonic()
+        told: dict[str, object] = {"beat": None, "age_s": None, "rows_per_s": None, "problem": pulse.problem}
+        told["progress_age_s"] = pulse.progress_s and now_s - pulse.progress_s
+        if beats := self._as_lane(camera) or list(pulse.beats):
+            (first_s, first), (last_s, last) = beats[0], beats[-1]
+            told |= {"beat": last, "age_s": now_s - last_s}
+            if first.inspection == last.inspection and last_s - first_s > 0.5:
+                told["rows_per_s"] = (last.rows_total - first.rows_total) / (last_s - first_s)
+        return told
+
+    def _as_lane(self, camera: str) -> list[tuple[float, Heartbeat]]:
+        """One of a line's cameras has no heartbeat of its own, but the line's tells of it."""
+        for pulse in list(self._pulses.values()):
+            beats = list(pulse.beats)
+            if beats and any(name.startswith(f"{camera}/") for name in beats[-1][1].stages):
+                return [(at_s, _of_lane(beat, camera)) for at_s, beat in beats]
+        return []
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -63,6 +75,7 @@ class Pulses:
             with suppress(UserError, sqlite3.Error), reading(self._store) as store:
                 query = "SELECT camera, stream, endpoint, keys FROM outlets JOIN streams USING (camera)"
                 outlets = set(store.db.execute(query))
+                self._note_progress(store)
                 for outlet in set(sockets) - outlets:
                     sockets.pop(outlet).close(0)
                 for outlet in outlets - set(sockets):
@@ -80,6 +93,14 @@ class Pulses:
                             self._pulses[camera].beats.append((time.monotonic(), beat))
         context.destroy(linger=0)
 
+    def _note_progress(self, store: Store) -> None:
+        for camera in store.cameras():
+            pulse = self._pulses.setdefault(camera, Pulse())
+            for latest in store.inspections(camera=camera, limit=1):
+                before, pulse.progress = pulse.progress, (latest.id, latest.totals.rows_total)
+                if before not in (None, pulse.progress):
+                    pulse.progress_s = time.monotonic()
+
     def _connect(self, context: "zmq.Context[zmq.Socket[bytes]]", outlet: Outlet) -> "zmq.Socket[bytes] | None":
         camera, _, endpoint, key_folder = outlet
         pulse = self._pulses.setdefault(camera, Pulse())
@@ -95,6 +116,13 @@ class Pulses:
             socket.close(0)
             return None
         return socket
+
+
+def _of_lane(beat: Heartbeat, lane: str) -> Heartbeat:
+    faults = [fault.removesuffix(f"@{lane}") for fault in beat.faults if "@" not in fault or fault.endswith(f"@{lane}")]
+    prefix = f"{lane}/"
+    stages = {name.removeprefix(prefix): stage for name, stage in beat.stages.items() if name.startswith(prefix)}
+    return msgspec.structs.replace(beat, camera=lane, healthy=not faults, faults=faults, stages=stages)
 
 
 def own_keys(folder: str) -> Path:

@@ -16,13 +16,15 @@ from stripscan.tools.report.compare import Comparison
 from stripscan.tools.report.text import cell
 
 VERSION = 1
-COLUMNS = (
-    *("type", "id", "coil", "camera", "row0", "row1", "from_head_m", "from_tail_m", "col0", "col1"),
-    *("from_left_edge_mm", "from_right_edge_mm", "length_mm", "width_mm", "area_px", "area_mm2", "contrast", "score"),
-    *("severity", "class", "degraded", "position_estimated", "review", "reviewed_class", "cause", "period_rows"),
-    *("diameter_mm", "roll", "grade", "reasons", "comparison"),
+_MEASURES = (  # a defect's own fields
+    *("side", "from_left_edge_mm", "from_right_edge_mm", "length_mm", "width_mm", "area_px", "area_mm2"),
+    *("contrast", "score", "severity", "degraded", "position_estimated"),
 )
-_MEASURES = (*COLUMNS[10:19], "degraded", "position_estimated")
+COLUMNS = (
+    *("type", "id", "coil", "camera", "row0", "row1", "from_head_m", "from_tail_m", "col0", "col1", *_MEASURES),
+    *("class", "review", "reviewed_class", "cause", "period_rows", "diameter_mm", "roll", "grade", "reasons"),
+    "comparison",
+)
 
 
 def as_csv(coil: CoilRecord, comparison: Comparison | None = None) -> Iterator[bytes]:

@@ -56,7 +56,7 @@ def as_html(coil: CoilRecord, comparison: Comparison | None = None) -> Iterator[
 
 def _cards(coil: CoilRecord, records: np.ndarray, count: int) -> Iterator[dict[str, Any]]:
     for number in worst(records, count)["number"].tolist():
-        jpeg = render(coil.pictures(number), "outline", 360, ".jpg")
+        jpeg = render(coil.pictures(number), "card", 360, ".jpg")
         yield {
             "number": number,
             "defect": coil.store.defect(coil.inspection, number),

@@ -23,7 +23,7 @@ function picture(inspection, number, panel, size) {
 export function cardContent(coil, defects, i) {
   const severity = format.SEVERITIES[defects.severity(i)];
   return [
-    picture(coil.id, defects.number(i), "outline", 320),
+    picture(coil.id, defects.number(i), "card", 320),
     h("p", key(severity), h("span.clip", format.capital(defects.classes[defects.classIndex(i)] ?? severity)),
       h("span.push.muted", format.along(defects.row0(i), coil.scale))),
   ];
@@ -48,7 +48,7 @@ export class Detail {
     const defect = (this.defect = found.event);
     const panels = [["outline", "Crop"], ["mask", "Mask"], ["saliency", "Saliency"]].map(([panel, caption]) =>
       h("figure", picture(this.coil.id, number, panel, 720), h("figcaption", caption)));
-    const flags = [defect.type === "alarm" && "still passing", defect.degraded && "degraded", defect.interrupted && "interrupted"];
+    const flags = [defect.side && `${defect.side} side`, defect.type === "alarm" && "still passing", defect.degraded && "degraded", defect.interrupted && "interrupted"];
     this.tag = h("span.push.clip");
     fill(this.element,
       h("div.bar",

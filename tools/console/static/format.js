@@ -38,7 +38,7 @@ export const contrast = (share) => `${share < 0 ? "−" : "+"}${percent(Math.abs
 export const coverage = (share) => (share === 1 ? "100%" : percent(Math.floor(share * 1e4 + 1e-6) / 1e4, 2));
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const words = (name) => name.replaceAll("_", " ").replace(":", ": ");
+export const words = (name) => name.replaceAll("_", " ").replace(":", ": ").replace("@", " at ");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** In the browser's time zone, in the order of ISO 8601. */

@@ -44,7 +44,7 @@ function showCameras() {
   const cameras = Object.entries(state.cameras).map(([name, pulse]) => ({
     name,
     chosen: name === state.camera,
-    ...healthOf(pulse, name === state.camera ? state.coil : null),
+    ...healthOf(pulse),
   }));
   const button = ({ name, chosen, tone, word }) => {
     const onclick = () => {
@@ -64,7 +64,7 @@ function showCameras() {
 function showHealth() {
   setText(byId("clock"), new Date().toLocaleTimeString("sv"));
   const silence = performance.now() - heardAt;
-  let health = state && healthOf(state.cameras[state.camera], state.coil);
+  let health = state && healthOf(state.cameras[state.camera]);
   if (failure || silence > PATIENCE_MS) health = disconnected(silence / 1000, failure ?? "The console's server does not answer.");
   if (!health) return;
   document.body.dataset.health = byId("health").className = byId("banner").className = health.tone;

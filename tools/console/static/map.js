@@ -1,7 +1,7 @@
 // The coil map: along the strip to the right, across it downwards.
 
 import { h, key } from "./dom.js";
-import { SEVERITIES, rollMark, words } from "./format.js";
+import { SEVERITIES, number, words } from "./format.js";
 import { Plot, acrossAxis, alongAxis, colour } from "./plot.js";
 
 const MAX_MARKERS = 900; // of one severity; more are drawn as density
@@ -30,8 +30,9 @@ export function paintGaps(plot, gaps, xOf) {
   let clear = -Infinity;
   for (const [x0, x1, cause] of joined.length <= MAX_GAP_LABELS ? joined : []) {
     const x = (Math.max(x0, plot.left) + Math.min(x1, plot.left + plot.width)) / 2;
-    if (x > clear) plot.label(`Not inspected: ${words(cause)}`, x, plot.top + 0.9 * plot.rem, "gap");
-    if (x > clear) clear = x + 16 * plot.rem;
+    if (x < clear) continue;
+    plot.label(`Not inspected: ${words(cause)}`, x, plot.top + 0.9 * plot.rem, "gap");
+    clear = x + 16 * plot.rem;
   }
 }
 
@@ -135,13 +136,13 @@ export class CoilMap extends Plot {
     // Before the head and after the last row, there is nothing that could be called clean.
     this.box(this.x(0), this.top, -this.width, this.height, "well");
     this.box(this.x(length), this.top, this.width, this.height, "well");
+    for (const mark of coil.totals.roll_marks) this.#rollMark(mark);
     const groups = SEVERITIES.map(() => []);
     for (const i of this.visible()) groups[defects.severity(i)].push(i);
     groups.forEach((group, severity) => (group.length > MAX_MARKERS ? this.#density(group, severity) : this.#markers(group, severity)));
     const unseen = coil.totals.interrupted ? [{ rows: [length, Infinity], cause: "interrupted" }] : [];
     const gaps = coil.gaps.map((gap) => (gap.open ? { ...gap, rows: [gap.rows[0], length] } : gap));
     paintGaps(this, [...gaps, ...unseen], this.xOf);
-    for (const mark of coil.totals.roll_marks) this.#rollMark(mark);
     if (!coil.ended) this.box(this.xOf(length) - 1, this.top, 2, this.height, "accent");
     this.#selection();
   }
@@ -221,10 +222,10 @@ export class CoilMap extends Plot {
     context.roundRect(x - 0.55 * rem, y - 0.5 * rem, width + 1.1 * rem, height + rem, rem);
     context.stroke();
     context.setLineDash([]);
-    const below = y < this.top + this.height / 2;
-    if (this.coil.totals.roll_marks.length <= 4) {
-      this.label(`Roll mark: ${rollMark(mark)}`, x + width / 2, below ? y + height + 1.3 * rem : y - 1.3 * rem, "periodic");
-    }
+    const name = mark.roll ?? (mark.diameter_mm ? `Ø ${number(mark.diameter_mm)} mm` : "Roll mark");
+    const roomBefore = x - this.left > context.measureText(name).width + 2 * rem;
+    if (roomBefore) this.text(name, x - rem, y + height / 2, "right", "periodic");
+    else this.label(name, x, y + (y < this.top + this.height / 2 ? 1.4 : -1.3) * rem, "periodic");
   }
 
   #selection() {

@@ -89,7 +89,7 @@ export class Plot {
   }
 
   /** Steel that nobody has looked at. However short it is, it stays wide enough to see. */
-  hatch(x0, x1, title) {
+  hatch(x0, x1) {
     const { context, left, top, width, height } = this;
     const spare = Math.max(0, 0.45 * this.rem - Math.abs(x1 - x0)) / 2;
     const from = Math.max(Math.min(x0, x1) - spare, left - 2);
@@ -98,7 +98,6 @@ export class Plot {
     context.fillStyle = this.stripes ??= stripes(context);
     context.fillRect(from, top, to - from, height);
     for (const x of [from, to - 2]) this.box(x, top, 2, height, "gap");
-    if (title) this.label(title, (from + to) / 2, top + 0.9 * this.rem, "gap");
   }
 
   #clear() {

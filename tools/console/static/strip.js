@@ -22,7 +22,8 @@ export class Strip extends Plot {
   }
 
   /** Asking is also what makes the pipeline produce pictures. Resolves to whether there is a new one. */
-  async update(camera) {
+  async update({ camera, cameras }) {
+    const isLine = Object.keys(cameras[camera]?.beat?.stages ?? {}).some((name) => name.includes("/"));
     if (camera !== this.#camera) [this.#camera, this.preview] = [camera, null];
     const answer = camera === null ? null : await get("preview", { camera, after: this.preview?.time_s });
     if (answer?.still) {
@@ -33,7 +34,7 @@ export class Strip extends Plot {
     }
     this.old = !this.preview || answer?.age_s > OLD_S;
     this.canvas.classList.toggle("old", this.old);
-    if (!this.preview) setText(this.note, "Waiting for a picture from the camera");
+    if (!this.preview) setText(this.note, isLine ? "Choose one of the line's cameras above to see its picture" : "No picture from this camera yet");
     else if (answer) setText(this.note, this.old ? `This picture is ${duration(answer.age_s)} old` : "");
     if (answer?.still || !this.preview) this.redraw();
     return Boolean(answer?.still);
@@ -42,16 +43,13 @@ export class Strip extends Plot {
   paint() {
     if (!this.preview) return;
     const { context, coil, defects } = this;
-    const { still, image, measures } = this.preview;
+    const { still, image } = this.preview;
     // True proportions where the picture is long enough; else it is stretched to fill the width.
     const rows = Math.min((still.width * this.width) / this.height, FILM_PX * still.step);
     const first = Math.max(0, still.row1 - rows);
     this.frame(alongAxis(first, first + rows, coil?.scale), acrossAxis(0, still.width, coil?.scale));
     const x = this.x(still.row0);
     context.drawImage(image, x, this.top, this.x(still.row1) - x, this.y(image.height * still.step) - this.top);
-    for (const edge of measures.edges) {
-      if (edge !== null) this.box(this.x(still.row1) - 2 * this.rem, this.y(edge) - 1, 2 * this.rem, 2, "accent");
-    }
     if (!defects || coil?.coil !== this.preview.coil) return;
     const margin = 0.3 * this.rem;
     context.lineWidth = Math.max(1.5, this.rem / 8);

@@ -143,13 +143,14 @@ class Heading {
     const unfinished = !coil.ended || totals.interrupted;
     this.element = h("section.panel",
       h("div.bar", h("h1.clip", { title: coil.coil }, coil.coil), gradeTag(coil),
-        h("span.muted.clip", `${format.dateTime(coil.started)} · camera ${coil.camera} · recipe ${scale.name}`),
+        h("span.muted.clip", `${format.dateTime(coil.started)} · ${coil.camera} · recipe ${scale.name}`),
         h("div.bar.tight.push", coil.others.length > 0 && others, again.length > 0 && this.compare, this.#links)),
       facts([
         [unfinished ? "Length seen" : "Length", format.along(map.length, scale)],
         totals.strip_width_px && ["Width", format.across(totals.strip_width_px, scale)],
         ["Coverage", format.coverage(totals.coverage), totals.gaps ? "gap" : ""],
         totals.rows_degraded && ["Degraded", format.along(totals.rows_degraded, scale), "warn"],
+        totals.roll_marks.length && ["Roll marks", totals.roll_marks.slice(0, 3).map(format.rollMark).map(format.capital).join(" · "), "periodic"],
         coil.reasons.length && ["Reasons", coil.reasons.map(format.capital).join(" · "), "why"],
       ]));
     this.link();

@@ -18,7 +18,7 @@ export function liveView(main, _, refresh) {
   const stages = new Stages();
   const strip = new Strip();
   const map = new CoilMap((number) => (location.hash = coilLink(map.coil.id, number)));
-  const crops = h("div.cards");
+  const crops = h("div.cards.current");
   let windowM = Number(localStorage.getItem("window_m") ?? 100);
   const windows = choice([[10, "10 m"], [100, "100 m"], [1000, "1 km"], [Infinity, "Coil"]], windowM, (metres) => {
     localStorage.setItem("window_m", (windowM = metres));
@@ -32,7 +32,6 @@ export function liveView(main, _, refresh) {
     h("div.side", alarms.element, stages.element),
     panel("Latest defects", null, crops),
   );
-  crops.classList.add("current");
 
   let [defects, cropsAt, drawn] = [null, -Infinity, null];
   function showCrops(coil) {
@@ -69,7 +68,7 @@ export function liveView(main, _, refresh) {
     const look = String([coil?.id, state.seq, coil?.totals.rows_total, windowM]);
     if (coil) showCrops(coil);
     else [map.coil, crops.textContent] = [null, ""];
-    await strip.update(state.camera);
+    await strip.update(state);
     if (look === drawn) return;
     drawn = look;
     if (coil) showMap(coil);
@@ -93,7 +92,8 @@ class Figures {
     const ending = totals.interrupted ? "interrupted" : "ended";
     const when = coil.ended ? `${ending} ${format.dateTime(coil.ended)}` : `since ${format.dateTime(coil.started).slice(11)}`;
     this.coil.show(coil.coil, `Recipe ${scale.name} · ${when}`);
-    const reasons = totals.reasons.map(format.capital).join(" · ");
+    const [first, ...others] = totals.reasons.map(format.capital);
+    const reasons = others.length ? `${first}, and ${others.length} more` : first;
     this.grade.show(totals.grade.toUpperCase() + (coil.ended ? "" : " so far"), reasons || "Within every limit", totals.grade);
     const rate = coil.ended ? null : pulse.rows_per_s;
     const speed = scale.mm_per_row ? `${format.number(rate * scale.mm_per_row * 0.06)} m/min` : `${format.number(rate)} rows/s`;
@@ -164,16 +164,25 @@ class Stages {
   element = panel("Latency, ms", this.#restarts, this.#table);
 
   show(beat) {
-    const stages = Object.entries(beat?.stages ?? {});
+    // Of a line's cameras, the one whose stage has had most work.
+    const busiest = new Map();
+    for (const [path, stage] of Object.entries(beat?.stages ?? {})) {
+      const name = path.split("/").at(-1);
+      if (!(busiest.get(name)?.busy_s > stage.busy_s)) busiest.set(name, stage);
+    }
+    const stages = [...busiest];
     const most = Math.max(1e-9, ...stages.map(([, stage]) => stage.busy_s));
     const restarts = Math.max(0, ...stages.map(([, stage]) => stage.restarts));
     setText(this.#restarts, restarts ? format.counted(restarts, "restart") : "");
     const lines = stages.map(([name, stage]) => [
       name,
       ...[stage.p50_ms, stage.p99_ms, stage.wait_p99_ms].map((ms) => format.number(ms, ms < 10 ? 2 : 0)),
-      (stage.busy_s / most).toFixed(2),
+      format.percent(stage.busy_s / most),
     ]);
-    reconcile(this.#rows, lines, String, ([name, ...times]) =>
-      h("tr", h("td", name), times.slice(0, 3).map((ms) => h("td.number", ms)), h("td", h("meter", { value: times[3] }))));
+    reconcile(this.#rows, lines, String, ([name, p50, p99, wait, width]) => {
+      const share = h("div.share");
+      share.style.width = width;
+      return h("tr", h("td", name), [p50, p99, wait].map((ms) => h("td.number", ms)), h("td", share));
+    });
   }
 }

@@ -13,7 +13,7 @@ const PERCENT = { per: 0.01, unit: "%" };
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 
 export function setupView(main) {
-  const figures = Object.fromEntries(["Brightness", "Saturated", "Evenness", "Focus", "Edges"].map((name) => [name, figure(name)]));
+  const figures = Object.fromEntries(["Brightness", "Saturated", "Evenness", "Focus"].map((name) => [name, figure(name)]));
   figures.Edges = figure("Edges", "wide");
   const row = h("div.figures.current", Object.values(figures).map((one) => one.element));
   const [strip, profile, focus] = [new Strip(), new Profile(), new Focus()];
@@ -48,7 +48,7 @@ export function setupView(main) {
     if (camera !== state.camera) focus.reset();
     camera = state.camera;
     strip.coil = state.coil;
-    const fresh = await strip.update(camera);
+    const fresh = await strip.update(state);
     for (const element of [row, profile.canvas, focus.canvas]) element.classList.toggle("old", strip.old);
     if (!fresh && strip.preview) return;
     const { measures, still } = strip.preview ?? {};
