@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from stripscan.stages.track.kernels import CELL_COLS, MAX_WIDTH_CHANGE_PX, follow_edge, running_median, trace_edge
+from stripscan.stages.track.kernels import CELL_COLS, follow_edge, running_median, trace_edge
 from stripscan.stages.track.series import column_medians, median, runs
 
 _STEP_PX = 12  # half the width of the softest edge
@@ -11,6 +11,7 @@ _DARK_RATIO, DARK_LEVEL = 0.62, 0.2
 _BRIGHT_RATIO, _BRIGHT_LEVEL = 1.25, 0.7
 _MIN_GUARD_PX, _MAX_RIM_PX = 2, 24
 _RIM_CONTRAST = 0.05
+_RIM_BANDS = 4  # between measurements of the rim and the background
 
 
 class Edge(Struct):
@@ -24,6 +25,7 @@ class Edge(Struct):
     coasted: float = 0.0
     deepest: float = 0.0
     rim_px: int = 0
+    bands: int = 0
     lost: bool = True  # rows have passed unseen, so the edge may have moved
 
 
@@ -85,58 +87,41 @@ def _roughness(option: tuple[Edge, Edge], grain: np.ndarray) -> float:
 
 def follow(
     edge: Edge, pixels: np.ndarray, white: int, rows: np.ndarray, levels: np.ndarray, own: slice, right: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Advance one edge over a band. For each sampled row, return the edge's depth without its notches, the depth at
-    which inspection starts, and the depth at which there is steel.
-
-    ``levels`` is clean strip's level beside this edge in each sampled row. ``own`` picks those that are not margin.
-    """
-    side = pixels[:, ::-1] if right else pixels
-    depths = _measure(edge, pixels, white, rows, levels, right)
-    if edge.backdrop is None and not depths.any():
-        edge.lost = False
-        return depths, depths, depths
-    # A speck on the background is not the edge.
-    steady = running_median(depths, 2)
-    depths = np.maximum(depths, steady)
-    tolerance = 3 + min(6 * median(np.abs(depths - running_median(depths, 6))), 9)
-    if edge.lost and depths[own.start] - edge.depth <= MAX_WIDTH_CHANGE_PX:
-        edge.depth, edge.speed, edge.coasted = float(depths[own.start]), 0.0, 0.0
-    state = np.array([edge.depth, edge.speed, edge.coasted, edge.deepest])
-    line = np.empty_like(depths)
-    line[own] = follow_edge(depths[own], state, tolerance)
-    edge.depth, edge.speed, edge.coasted, edge.deepest = state.tolist()
-    edge.lost = False
-    line[own.stop :] = follow_edge(depths[own.stop :], state, tolerance)
-    line[: own.start] = np.maximum(depths[: own.start], line[own.start])
-
-    intact = (depths - line <= 2 * tolerance) & (depths > 0)
-    if intact.any():
-        picks = np.flatnonzero(intact)[::2]
-        across = depths[picks, None].astype(np.intp) + np.arange(-_STEP_PX, 3 * _MAX_RIM_PX)
-        section = column_medians(side[rows[picks, None], np.minimum(np.maximum(across, 0), side.shape[1] - 1)]) / white
-        edge.backdrop = float(section[0])
-        edge.outermost = median(side[rows[picks], :CELL_COLS].mean(axis=1)) / white if edge.depth > CELL_COLS else None
-        # A rim comes and goes along real strip, so it is slow to be forgotten.
-        edge.rim_px = max(_rim_px(section[_STEP_PX:]), edge.rim_px - 2)
-    start = np.where(intact, np.maximum(line, depths), line)
-    return line, np.where(start >= 0.5, start + _MIN_GUARD_PX + edge.rim_px, 0), depths
-
-
-def _measure(
-    edge: Edge, pixels: np.ndarray, white: int, rows: np.ndarray, levels: np.ndarray, right: bool
 ) -> np.ndarray:
+    """Advance one edge over a band, given clean strip's level beside it in each sampled row.
+
+    Returns three depths for each sampled row: of the edge without its notches, of the first column to inspect, and of
+    the steel. ``own`` picks the sampled rows that are not margin.
+    """
     if edge.backdrop is None:
         # The edge has been out of view. Look for a background of either kind coming in.
-        limits = (np.minimum(levels / 2, DARK_LEVEL), np.maximum(levels * _BRIGHT_RATIO * 1.1, _BRIGHT_LEVEL))
-        dark, bright = (trace_edge(pixels, rows, limits[kind] * white, bool(kind), right, 0) for kind in (0, 1))
+        level = float(levels[0])
+        dark = trace_edge(pixels, rows, levels, min(2 * DARK_LEVEL - level, 0), white, False, right, 0)
+        bright = trace_edge(pixels, rows, levels, max(2 * _BRIGHT_LEVEL - level, 1.75 * level), white, True, right, 0)
         edge.bright = bool(bright.sum() > dark.sum())
-        return bright if edge.bright else dark
-    halfway = (levels + edge.backdrop) / 2
-    # The limit keeps the threshold clear of the strip's own texture when the light dims or flares.
-    limit = np.maximum(halfway, 1.12 * levels) if edge.bright else np.minimum(halfway, 0.8 * levels)
-    start = min(max(int(edge.depth) - 4 * _STEP_PX, 0), pixels.shape[1] - 1)
-    return trace_edge(pixels, rows, np.minimum(limit, 0.99) * white, edge.bright, right, start)
+        traced = bright if edge.bright else dark
+    else:
+        start = min(max(int(edge.depth) - 4 * _STEP_PX, 0), pixels.shape[1] - 1)
+        traced = trace_edge(pixels, rows, levels, edge.backdrop, white, edge.bright, right, start)
+    state = np.array([edge.depth, edge.speed, edge.coasted, edge.deepest])
+    lines = follow_edge(traced, own.start, own.stop, edge.lost, state)
+    edge.depth, edge.speed, edge.coasted, edge.deepest = state.tolist()
+    if edge.lost or edge.backdrop is None or edge.bands % _RIM_BANDS == 0:
+        intact = np.flatnonzero((lines[1] >= lines[2]) & (lines[2] > 0))[::2]
+        if len(intact):
+            _measure_surroundings(edge, (pixels[:, ::-1] if right else pixels), white, rows[intact], lines[2, intact])
+    edge.bands, edge.lost = edge.bands + 1, False
+    lines[1] += (lines[1] >= 0.5) * np.float32(_MIN_GUARD_PX + edge.rim_px)
+    return lines
+
+
+def _measure_surroundings(edge: Edge, side: np.ndarray, white: int, rows: np.ndarray, depths: np.ndarray) -> None:
+    across = depths[:, None].astype(np.intp) + np.arange(-_STEP_PX, 3 * _MAX_RIM_PX)
+    section = column_medians(side[rows[:, None], across.clip(0, side.shape[1] - 1)].astype(np.float32)) / white
+    edge.backdrop = float(section[0])
+    edge.outermost = median(side[rows, :CELL_COLS].sum(axis=1)) / CELL_COLS / white if edge.depth > CELL_COLS else None
+    # A rim comes and goes along real strip, so it is slow to be forgotten.
+    edge.rim_px = max(_rim_px(section[_STEP_PX:]), edge.rim_px - 2)
 
 
 def _rim_px(section: np.ndarray) -> int:

@@ -3,10 +3,9 @@
 Lighting is smooth and changes slowly. The profile is allowed nothing else, so it cannot take in a scratch or a patch.
 """
 
-import cv2
 import numpy as np
 
-from stripscan.stages.track.kernels import CELL_COLS, running_median, without_lines
+from stripscan.stages.track.kernels import running_median, without_lines
 from stripscan.stages.track.series import median, runs
 
 _REACH = 3  # cells; a line narrower than this never enters the profile
@@ -27,16 +26,18 @@ def extend(levels: np.ndarray, first: int, count: int) -> np.ndarray:
     whole[first : last + 1] = levels
     for outside, end, inner in ((whole[:first][::-1], 0, reach), (whole[last + 1 :], -1, -1 - reach)):
         slope = min(max((levels[end] - levels[inner]) / max(reach, 1), -_MAX_SLOPE), _MAX_SLOPE)
-        outside[:] = levels[end] + slope * np.minimum(np.arange(1, len(outside) + 1), _REACH)
+        outside[:] = levels[end] + slope * _REACH
+        for cell in range(min(_REACH - 1, len(outside))):
+            outside[cell] = levels[end] + slope * (cell + 1)
     return whole
 
 
-def without_patches(levels: np.ndarray) -> np.ndarray:
+def learn(levels: np.ndarray) -> np.ndarray:
     """The profile for these levels, with no history to go by. Lanes that stand out from a smooth rest are bridged."""
     # A wide median would blunt the steps that lie on a slope.
-    levels = without_lines(
-        without_steps(np.concatenate([levels[:1], running_median(levels, 1)[1:-1], levels[1:][-1:]]))
-    )
+    lightly = running_median(levels, 1)
+    lightly[[0, -1]] = levels[[0, -1]]
+    levels = without_lines(_without_steps(lightly))
     if len(levels) < 8 * _REACH:
         return levels
     fit = _consensus_fit(levels)
@@ -50,7 +51,7 @@ def without_patches(levels: np.ndarray) -> np.ndarray:
     return levels
 
 
-def without_steps(levels: np.ndarray) -> np.ndarray:
+def _without_steps(levels: np.ndarray) -> np.ndarray:
     """Take out the lanes that have sharp borders. Light has none."""
     if len(levels) < 8 * _REACH or np.abs(levels[2:] - levels[:-2]).max() < _BORDER_CONTRAST:
         return levels
@@ -103,6 +104,7 @@ def _consensus_fit(levels: np.ndarray) -> np.ndarray:
 
 def adapt(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Move the profile a little towards what one band showed, except under a defect."""
+    seen = without_lines(seen)
     change = seen - profile
     size = np.abs(change)
     # Real steel differs from band to band, and the profile has to be as quick. A patch shows here only at its borders.
@@ -117,15 +119,8 @@ def adapt(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
                 around = slice(max(start - 2 * _REACH, 0), stop + 2 * _REACH)
                 healed = _bends(seen[around]) < 0.6 * _bends(profile[around])
                 step[start:stop] = change[start:stop] if healed else 0
-    return without_steps(profile + step)
+    return _without_steps(profile + step)
 
 
 def _bends(levels: np.ndarray) -> float:
     return float(np.abs(levels[: -2 * _REACH] - 2 * levels[_REACH:-_REACH] + levels[2 * _REACH :]).sum())
-
-
-def per_column(profile: np.ndarray, width: int) -> np.ndarray:
-    """The brightness of each column."""
-    ends = 2 * profile[[0, -1]] - profile[[1, -2]] if len(profile) > 1 else profile[[0, 0]]
-    levels = np.exp(np.concatenate([ends[:1], profile, ends[1:]]))[None]
-    return cv2.resize(levels, (levels.size * CELL_COLS, 1), interpolation=cv2.INTER_LINEAR)[0, CELL_COLS:][:width]
