@@ -7,7 +7,7 @@ from msgspec import Meta
 from stripscan.stages.settings import Settings
 
 
-class BatchSettings(Settings):
+class BatchSettings(Settings, frozen=True):
     """Where `stripscan batch` inspects its files."""
 
     scheduler: Annotated[

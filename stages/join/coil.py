@@ -39,14 +39,20 @@ class JoinedCoil:
         self.totals = CoilEnded(coil=start.coil, camera=layout.camera, inspection=secrets.token_hex(6))
         self.open_gaps: dict[str, tuple[int, GapEvent]] = {}  # each with its number, by the lane's id
         self._overlaps = Overlaps(lanes, origin, start.recipe.join_px, layout.slack_rows, live=layout.live)
-        self._uninspected, self._grader = Uninspected(), Grader()
+        self._uninspected, self._grader, self._last_row = Uninspected(), Grader(), 0
         self._repeats = {"top": Repeats(), "bottom": Repeats(found=1000)}  # which keeps the marks' ids apart
         self._events: list[StoredEvent] = [CoilStarted(recipe=start.recipe, rows_expected=start.rows_expected)]
         self._pictures: list[tuple[str, Picture]] = []
 
+    @property
+    def least_end(self) -> int:
+        """The position up to which it has reported rows or defects."""
+        return self.origin + max(self.totals.rows_total, self._last_row)
+
     def add_sighting(self, lane: Lane, event: Sighting, row_shift: int) -> None:
         first, last = self._rows(event.rows)
         part = Part(lane, structs.replace(event, rows=(first, max(last, first + 1))), row_shift - self.origin)
+        self._last_row = max(self._last_row, part.event.rows[1])
         self._overlaps.add(part)
         self._alarm(self._overlaps.take_alarms())
 
@@ -64,7 +70,9 @@ class JoinedCoil:
             self._uninspected.add(rows)
         self._grader.note_gap(rows[1] - rows[0], still_open=gap.open)
         self._grader.gap_open = bool(self.open_gaps)
-        self._events.append(structs.replace(gap, id=self._id(f"g{number}"), **place(rows, gap.cols, self._recipe)))
+        first, last = gap.cols  # a camera that has never sent a row has no known width
+        cols = first, last if last > first else max(first, self.totals.image_width_px)
+        self._events.append(structs.replace(gap, id=self._id(f"g{number}"), **place(rows, cols, self._recipe)))
 
     def add_progress(self, lane: Lane, before: CoilEnded, now: CoilEnded) -> None:
         totals = self.totals
@@ -97,7 +105,7 @@ class JoinedCoil:
     def end(self, position: int, *, interrupted: bool = False) -> Report:
         self.totals.rows_total = position - self.origin
         for _, gap in list(self.open_gaps.values()):
-            self.add_gap(structs.replace(gap, open=False, rows=(gap.rows[0], position)))
+            self.add_gap(structs.replace(gap, open=False, rows=(min(gap.rows[0], position), position)))
         self._alarm(self._overlaps.take_alarms(everything=True))
         self._finish(self._overlaps.take_all())
         totals = self._so_far([])
@@ -145,7 +153,7 @@ class JoinedCoil:
 
     def _so_far(self, growing: list[Range]) -> CoilEnded:
         totals, recipe = structs.replace(self.totals), self._recipe
-        totals.rows_uninspected = min(totals.rows_total, self._uninspected.rows(growing))
+        totals.rows_uninspected = self._uninspected.rows(totals.rows_total, growing)
         totals.rows_inspected = totals.rows_total - totals.rows_uninspected
         totals.rows_degraded = min(totals.rows_degraded, totals.rows_inspected)
         totals.coverage = totals.rows_inspected * 10**6 // max(1, totals.rows_total) / 10**6

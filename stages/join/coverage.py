@@ -1,5 +1,6 @@
 """The rows that at least one lane did not inspect."""
 
+import sys
 from bisect import bisect_left, bisect_right
 
 from stripscan.stages.messages import Range
@@ -19,14 +20,16 @@ class Uninspected:
         self._ranges[where] = [new]
         self._rows += new[1] - new[0] - sum(last - first for first, last in old)
 
-    def rows(self, growing: list[Range]) -> int:
-        """How many there are, with these ranges that are not final yet."""
-        total, done = self._rows, 0
+    def rows(self, end: int, growing: list[Range]) -> int:
+        """How many there are before ``end``, with these ranges that are not final yet."""
+        total, done = self._rows - self._within(end, sys.maxsize), 0
         for first, last in sorted(growing):
-            if (first := max(first, done)) < last:
-                counted = (min(b, last) - max(a, first) for a, b in self._ranges[self._touching((first, last))])
-                total, done = total + last - first - sum(counted), last
+            if (first := max(first, done)) < (last := min(last, end)):
+                total, done = total + last - first - self._within(first, last), last
         return total
+
+    def _within(self, first: int, last: int) -> int:
+        return sum(min(b, last) - max(a, first) for a, b in self._ranges[self._touching((first, last))])
 
     def _touching(self, rows: Range) -> slice:
         return slice(

@@ -39,7 +39,7 @@ class Joiner:
 
     def take_reports(self) -> list[Report]:
         if self._coil:
-            seeing = [lane.reached for lane in self._lanes if not lane.blind]
+            seeing = [lane.reached for lane in self._lanes if not lane.in_gap]
             limits = (seeing or [self._front]) + [position for position, _ in self._boundaries]
             self._reports.append(self._coil.report(min(limits)))
         reports, self._reports = self._reports, []
@@ -48,7 +48,10 @@ class Joiner:
     def finish(self) -> list[Report]:
         """End the last coil, once every lane is down."""
         if self._coil:
-            self._end_coil(self._coil, max(self._front, self._coil.origin), interrupted=self._interrupted)
+            # Cameras are never stopped at the same row, so their coil ends where the first of them stopped seeing.
+            seeing = [lane.reached for lane in self._lanes if not lane.ends_in_gap] if self._layout.live else []
+            end = max(min(seeing, default=self._front), self._coil.least_end)
+            self._end_coil(self._coil, end, interrupted=self._interrupted)
         return self.take_reports()
 
     @property
@@ -69,10 +72,14 @@ class Joiner:
                     assert self._coil
                     self._coil.add_progress(lane, lane.totals, item)
                     lane.totals = item
+                    if not item.rows_inspected:
+                        lane.note_leading_gap(item.rows_total)
                     self._interrupted |= item.interrupted
                 else:
                     if isinstance(item, GapEvent) and not item.open:
                         lane.reported_gap_rows += item.rows[1] - item.rows[0]
+                        if not item.rows[0]:
+                            lane.note_leading_gap(item.rows[1])
                     self._enter(lane, lane.locate(item))
         return busy
 
@@ -121,7 +128,7 @@ class Joiner:
 
     def _end_coil(self, coil: JoinedCoil, position: int, *, interrupted: bool) -> None:
         for lane in self._lanes:
-            if lane.down and lane.reached < position and not (lane.gap and lane.gap.open):
+            if lane.down and lane.reached < position and not lane.in_gap:
                 coil.add_gap(lane.make_gap((lane.reached, position), "this camera's rows ended before the others'"))
         self._reports.append(coil.end(position, interrupted=interrupted))
         self._coil = None
@@ -140,7 +147,7 @@ class Joiner:
             self._enter(lane, structs.replace(gap, open=False, rows=(gap.rows[0], position)))
         elif position > lane.reached and not lane.running:
             self._enter(lane, lane.make_gap((lane.reached, position), "this camera's rows began after the others'"))
-        elif position > lane.reached and gap and gap.rows[1] == lane.reached:  # it was blind, and could not count
+        elif position > lane.reached and gap and lane.ends_in_gap:  # it was blind, and could not count
             self._enter(lane, lane.make_gap((lane.reached, position), gap.detail, gap.cause))
         lane.restart_at(position)
         lane.running, lane.down = True, False

@@ -41,7 +41,9 @@ class Lane:
     running: bool = False
     down: bool = False  # neither holds until it first starts
     width: int = 0
-    base: int = 0  # the position of its coil's row 0
+    began: int = 0  # the position at which its coil began
+    skipped_rows: int = 0  # that passed while its camera was away in earlier coils, and that it has yet to count
+    base: int = 0  # the position of its coil's row 0, which is earlier by those that it has counted since
     totals: CoilEnded = field(default_factory=CoilEnded)
     reported_gap_rows: int = 0
     gap: GapEvent | None = None  # the latest
@@ -59,12 +61,16 @@ class Lane:
     @property
     def settled(self) -> int:
         """Up to here, every row is inspected or in a gap that has ended."""
-        return self.reached - (self.totals.rows_uninspected - self.reported_gap_rows)
+        return max(self.began, self.reached - (self.totals.rows_uninspected - self.reported_gap_rows))
 
     @property
     def blind(self) -> bool:
         """It has nothing to say of the rows that pass now, so nobody waits for it."""
-        return self.down or bool(self.gap and self.gap.open)
+        return self.down or self.in_gap
+
+    @property
+    def in_gap(self) -> bool:
+        return self.gap is not None and self.gap.open
 
     @property
     def next_start(self) -> Start | None:
@@ -74,8 +80,19 @@ class Lane:
     def view(self) -> Range:
         return self.settings.col_offset, self.settings.col_offset + (self.width or MAX_WIDTH)
 
+    @property
+    def ends_in_gap(self) -> bool:
+        return self.gap is not None and self.gap.rows[1] >= self.reached
+
     def restart_at(self, position: int) -> None:
-        self.base, self.totals, self.reported_gap_rows = position, CoilEnded(), 0
+        away = self.running and self.gap and self.ends_in_gap and self.gap.cause == "camera_offline"
+        uncounted = 0 if self.totals.rows_inspected else self.skipped_rows - (self.began - self.base)
+        self.skipped_rows = uncounted + position - self.reached if away else 0
+        self.began, self.base, self.totals, self.reported_gap_rows = position, position, CoilEnded(), 0
+
+    def note_leading_gap(self, rows: int) -> None:
+        """A camera that comes back declares its whole outage, though the line has booked some of it already."""
+        self.base = self.began - min(self.skipped_rows, rows)
 
     def cols(self, own: Range) -> Range:
         first, last = (self.width - own[1], self.width - own[0]) if self.settings.mirror else own
@@ -85,7 +102,7 @@ class Lane:
         """Its event, with positions for rows and the line's columns."""
         event = structs.replace(
             event,
-            rows=(self.base + event.rows[0], self.base + event.rows[1]),
+            rows=(max(self.began, self.base + event.rows[0]), self.base + event.rows[1]),
             cols=self.cols((0, self.width) if isinstance(event, GapEvent) else event.cols),
             side=self.settings.side,
             lanes=[self.name],

@@ -42,7 +42,11 @@ class Group:
         by_lane: dict[Lane, list[OpenDefect]] = {}
         for part in self.parts.values():
             by_lane.setdefault(part.lane, []).append(_measured(part.event))
-        views = sorted((reduce(_absorbed, parts) for parts in by_lane.values()), key=lambda view: view.cols)
+        seen = {lane: reduce(_absorbed, parts) for lane, parts in by_lane.items()}
+        # An outline is least sure at the image's border, so a camera that sees the whole defect measures it alone.
+        first, last = min(view.cols[0] for view in seen.values()), max(view.cols[1] for view in seen.values())
+        clear = [seen[lane] for lane in seen if min(first - lane.view[0], lane.view[1] - last) > recipe.join_px]
+        views = sorted(clear or seen.values(), key=lambda view: view.cols)
         seen_twice_px = sum(_shared_area_px(*pair) for pair in pairwise(views))
         largest_px = max(view.area_px for view in views)
         whole = reduce(_absorbed, views)
@@ -177,7 +181,7 @@ class Overlaps:
         return [others[min(candidates)[1]]] if candidates and min(candidates)[0] <= self._slack_rows else []
 
     def _is_fringe(self, part: Part) -> bool:
-        """Whether it runs out of its camera's view, into that of one that may have alarmed on the rest, or soon will."""
+        """Whether it runs out of its camera's view, to one that may have alarmed on the rest, or soon will."""
         (first, last), view, row = part.event.cols, part.lane.view, part.event.rows[0]
         if self._live and part.lane.reached - self._origin - row > ALARM_WAIT_ROWS:
             return False

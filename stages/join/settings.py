@@ -12,7 +12,7 @@ OWN_SECTIONS = ("source", "camera", "track", "calibration", "screen", "detector"
 Own = Annotated[dict[str, Any], Meta(description="Keys of that section, for this lane alone.")]
 
 
-class LaneSettings(Settings):
+class LaneSettings(Settings, frozen=True):
     """One camera of several, and where it looks."""
 
     name: Annotated[str, Meta(max_length=100, description="The `camera` of its own events.")] = ""
@@ -37,7 +37,7 @@ class LaneSettings(Settings):
             raise ValueError("a lane needs a name")
 
 
-class JoinSettings(Settings):
+class JoinSettings(Settings, frozen=True):
     """How the lanes are joined."""
 
     slack_rows: Annotated[

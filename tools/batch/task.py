@@ -32,6 +32,7 @@ class Outcome(Struct):
 
 
 def pack_task(config: Config) -> bytes:
+    config = msgspec.structs.replace(config, store=msgspec.structs.replace(config.store, dir=None))  # not a worker's
     return msgspec.msgpack.encode(Task(version("stripscan"), msgspec.Raw(msgspec.msgpack.encode(config))))
 
 

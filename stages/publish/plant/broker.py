@@ -114,7 +114,7 @@ class Connection:
         if self._tls:
             client.tls_set_context(self._tls)
         self.prepare(client)
-        properties = Properties(PacketTypes.CONNECT)
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.SessionExpiryInterval = self._session_s
         try:
             client.connect(*self._address[1:], KEEPALIVE_S, clean_start=not self._session_s, properties=properties)

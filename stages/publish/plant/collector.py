@@ -11,11 +11,12 @@ from typing import Any
 from urllib.parse import unquote
 
 import msgspec
+import zmq
 from paho.mqtt.client import Client, MQTTMessage
 
 from stripscan.pipeline.errors import UserError
-from stripscan.stages.events import Defect, Sighting, StoredEvent
-from stripscan.stages.publish.log import Log, encode
+from stripscan.stages.events import Defect, Heartbeat, Sighting, StoredEvent
+from stripscan.stages.publish.log import Log, encode, now
 from stripscan.stages.publish.plant.bookmark import Bookmark
 from stripscan.stages.publish.plant.broker import Connection, Health, Page, Resend, topic_of
 from stripscan.stages.publish.plant.feeder import Cursor
@@ -46,12 +47,17 @@ class Collector(Connection):
         self._settings, self._store, self._stack = settings, store, stack
         self._remotes: dict[str, _Remote] = {}
         self._said: set[str] = set()
+        # The console hears of each camera's health here, as it would from a pipeline on this computer.
+        self._beats = stack.enter_context(stack.enter_context(zmq.Context()).socket(zmq.PUB))
+        self._beats.linger = 0
+        self._beats.bind("tcp://127.0.0.1:*")
 
     def prepare(self, client: Client) -> None:
         client.on_message, client.on_subscribe = self._on_message, self._on_subscribe
 
     def greet(self, client: Client) -> None:
-        client.subscribe([(f"{self._settings.topic}/+/{topic}", 1) for topic in ("health", "events/+", "resent")])
+        qualities = {"events/+": 1, "health": 0, "resent": 0}  # only events are worth a place in the broker's queue
+        client.subscribe([(f"{self._settings.topic}/+/{topic}", qos) for topic, qos in qualities.items()])
 
     def spin(self, timeout_s: float) -> None:
         super().spin(timeout_s)
@@ -86,6 +92,8 @@ class Collector(Connection):
             if message.payload:  # an empty one clears what the broker retained
                 health = msgspec.json.decode(message.payload, type=Health)
                 self._take_health(self._remote(camera, health.stream), health)
+                if not (message.retain and health.healthy):  # which may be old news
+                    self._beats.send_multipart([b"heartbeat", encode(_as_heartbeat(camera, health))])
         elif kind == "resent":
             page = msgspec.json.decode(message.payload, type=Page)
             events = [_checked(_decode(body), camera) for body in page.events]
@@ -119,6 +127,7 @@ class Collector(Connection):
                     events.db.execute("UPDATE streams SET stream = ? WHERE camera = ?", (stream, camera))
                     events.stream = stream
                 if events.stream == stream:
+                    events.announce(self._beats.get_string(zmq.LAST_ENDPOINT), None)
                     self._remotes[camera] = _Remote(events)
                     self._stack.push(stack.pop_all())
         if camera not in self._remotes or self._remotes[camera].log.stream != stream:
@@ -133,6 +142,24 @@ class Collector(Connection):
         if complaint not in self._said and len(self._said) < 1000:
             self._said.add(complaint)
             log.warning("%s", complaint)
+
+
+def _as_heartbeat(camera: str, health: Health) -> Heartbeat:
+    beat = Heartbeat(
+        seq=health.seq,
+        time=health.time or now(),
+        camera=camera,
+        durable=False,
+        healthy=health.healthy,
+        faults=health.faults,
+        stream=health.stream,
+        control="",
+        coil_seq=0,
+    )
+    if coil := health.coil:
+        beat.coil, beat.inspection, beat.grade = coil.coil, coil.inspection, coil.grade
+        beat.rows_total, beat.defects = coil.rows_total, coil.defects
+    return beat
 
 
 def _checked(event: StoredEvent, camera: str) -> StoredEvent:

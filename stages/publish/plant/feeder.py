@@ -158,7 +158,7 @@ class Feeder(Connection):
 
     def _publish(self, topic: str, body: bytes, seq: int | None = None, *, retain: bool = False) -> None:
         assert self.client
-        properties = Properties(PacketTypes.PUBLISH)
+        properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
         properties.UserProperty = ("stream", self._log.stream)
         self._in_flight[self.client.publish(f"{self._topic}/{topic}", body, 1, retain, properties).mid] = seq
 

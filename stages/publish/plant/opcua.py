@@ -8,10 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from asyncua import Server, ua
+from asyncua import ua
 from asyncua.common.callback import CallbackType, ServerItemCallback
 from asyncua.crypto.permission_rules import User, UserRole
+from asyncua.server.server import Server
 from asyncua.server.user_managers import UserManager
+from asyncua.ua.attribute_ids import AttributeIds
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
@@ -82,7 +84,7 @@ class OpcUaServer:
             value = values.get(tag.name, tag.zero)
             node = await folder.add_variable(_node(tag.name), f"{INDEX}:{tag.name}", value, TYPES[tag.name])
             await node.write_attribute(
-                ua.AttributeIds.Description, ua.DataValue(ua.Variant(ua.LocalizedText(tag.meaning)))
+                AttributeIds.Description, ua.DataValue(ua.Variant(ua.LocalizedText(tag.meaning)))
             )
             await node.set_writable(tag in INPUTS)
         server.subscribe_server_callback(CallbackType.PreWrite, self._before_write)
@@ -93,7 +95,7 @@ class OpcUaServer:
             raise UserError(f"cannot serve on {self._address}; give --plc another address") from error
 
     async def show(self, values: Values) -> None:
-        now = datetime.now(UTC)
+        now = ua.DateTime.now(UTC)
         # Details first, so that a subscriber who hears of `Alarm` or `CoilCount` already has what goes with it.
         for name in sorted(values, key=lambda name: name in ("Alarm", "AlarmCount", "CoilCount", "Healthy")):
             value = ua.DataValue(ua.Variant(values[name], TYPES[name]), SourceTimestamp=now, ServerTimestamp=now)

@@ -37,7 +37,7 @@ class Address(NamedTuple):
         return f"{self.scheme}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 
 
-class PlcSettings(Settings):
+class PlcSettings(Settings, frozen=True):
     """The tags that a PLC reads and writes. They need the extra `plant`."""
 
     serve: Annotated[
@@ -75,7 +75,7 @@ class PlcSettings(Settings):
         return [Address.of(url, PLC_PORTS) for url in urls if url]
 
 
-class MqttSettings(Settings):
+class MqttSettings(Settings, frozen=True):
     """An MQTT 5 broker that is sent every stored event. It needs the extra `plant`."""
 
     broker: Annotated[str, Meta(description="`mqtt://HOST:PORT`, or `mqtts://HOST:PORT` for TLS.")] = ""

@@ -49,7 +49,7 @@ class Tag(NamedTuple):
         (value,) = struct.unpack(_FORMATS[self.kind], struct.pack(f">{self.words}H", *registers))
         if isinstance(value, bytes):
             return value.partition(b"\0")[0].decode(errors="replace")
-        return bool(value) if self.kind == "Boolean" else value  # type: ignore[no-any-return]
+        return bool(value) if self.kind == "Boolean" else value
 
 
 OUTPUTS = (
