@@ -88,7 +88,7 @@ class Defects(Struct):
             defect = members[first]
             for index in others:
                 defect.absorb(members[index])
-            if not defect.number and defect.confirmed and defect.area_px >= _min_area_px(recipe):
+            if not defect.number and defect.confirmed and defect.area_px >= recipe.least_area_px:
                 self.alarms += 1
                 defect.number = self.alarms
                 changes.alarmed.append(defect)
@@ -137,12 +137,6 @@ def _groups(count: int, links: Iterator[tuple[int, int]]) -> list[list[int]]:
     for index in range(count):
         groups.setdefault(root(index), []).append(index)
     return list(groups.values())
-
-
-def _min_area_px(recipe: Recipe) -> float:
-    if recipe.mm_per_col and recipe.mm_per_row:
-        return max(recipe.min_area_px, recipe.min_area_mm2 / (recipe.mm_per_col * recipe.mm_per_row))
-    return recipe.min_area_px
 
 
 def _least(a: int | None, b: int | None) -> int | None:

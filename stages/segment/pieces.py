@@ -9,10 +9,10 @@ from stripscan.stages.messages import Picture, Piece, Range
 from stripscan.stages.segment.kernels import label_sums
 from stripscan.stages.segment.verdict import Region
 from stripscan.stages.tile.messages import Suspects
+from stripscan.stages.tile.picture import encode_picture
 from stripscan.stages.track.series import runs
 
-_PICTURE_PX = 256
-_PICTURE_CONTEXT = 24
+_PICTURE_CONTEXT = 20
 
 
 def group(mask: np.ndarray, join_px: int) -> tuple[int, np.ndarray]:
@@ -54,7 +54,7 @@ def pieces(region: Region, band: Suspects, class_names: tuple[str, ...]) -> Iter
 def _columns(rows: np.ndarray, col0: int, join_px: int) -> list[Range]:
     """The columns that these rows cover, without the breaks too narrow to matter."""
     ranges: list[Range] = []
-    for start, stop in runs(rows.any(axis=0)) if len(rows) else ():
+    for start, stop in runs(rows.any(axis=0)) if rows.any() else ():
         if ranges and col0 + start - ranges[-1][1] <= join_px:
             ranges[-1] = ranges[-1][0], col0 + stop
         else:
@@ -66,12 +66,5 @@ def _picture(region: Region, band: Suspects, rows: Range, cols: Range) -> Pictur
     row0, col0 = max(rows[0] - _PICTURE_CONTEXT, 0), max(cols[0] - _PICTURE_CONTEXT, 0)
     row1 = min(rows[1] + _PICTURE_CONTEXT, band.rows - region.row0)
     col1 = min(cols[1] + _PICTURE_CONTEXT, band.width - region.col0)
-    panels = [panel[row0:row1, col0:col1] for panel in (region.grey, region.saliency, region.mask)]
-    panels[2] = panels[2] * np.uint8(255)
-    height, width = panels[0].shape
-    step = -(-max(height, width) // _PICTURE_PX)
-    if step > 1:
-        size = -(-width // step), -(-height // step)
-        panels = [cv2.resize(panel, size, interpolation=cv2.INTER_AREA) for panel in panels]
-    _, png = cv2.imencode(".png", np.hstack(panels))
-    return Picture(band.row0 + region.row0 + row0, region.col0 + col0, step, png.tobytes())
+    grey, saliency, mask = (panel[row0:row1, col0:col1] for panel in (region.grey, region.saliency, region.mask))
+    return encode_picture(grey, saliency, mask, band.row0 + region.row0 + row0, region.col0 + col0)

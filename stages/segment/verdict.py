@@ -14,7 +14,9 @@ from stripscan.stages.tile.messages import SPOT, Cutouts
 
 CERTAIN = 1.5  # evidence this strong stands even if the detector looks elsewhere, as beside a stronger defect
 _CONTEXT = 32  # pixels around the screen's evidence in which the detector may extend a defect
+_SHAPE_CONTRAST = 0.35  # of the outline's, for a salient pixel to be added to it
 _LEAST_MASS = 1.5  # area × contrast; less than this is a speck of noise at a defect's fringe
+_SPECK_PX, _SPECK_SIGMAS = 150, 5.5  # and so is a shape this small and faint, beside one of twice its contrast
 _SALIENT = 1.5  # times the saliency of the surroundings
 
 
@@ -57,12 +59,10 @@ def judge(cutouts: Cutouts, maps: Maps | None, detector: Detector, degraded: boo
         if cutouts.crop:
             box = 0, TILE, 0, (stop - start) * TILE
         row0, row1, col0, col1 = box
-        part = np.s_[row0:row1, start * TILE + col0 : start * TILE + col1]
-        spots = tuple(slice(side.start // SPOT, side.stop // SPOT) for side in part)
+        part = slice(row0, row1), slice(start * TILE + col0, start * TILE + col1)
         contrast, shown, mask = (np.ascontiguousarray(p[part]) for p in (cutouts.contrast, saliency, salient))
         if threshold is None:
-            score, cut = (np.ascontiguousarray(p[spots]) for p in (cutouts.strength, cutouts.cut))
-            mask, confirmed = _weigh(contrast, cutouts.inspected[part], score, cut, shown, mask, degraded, cutouts.crop)
+            mask, confirmed, score = _weigh(cutouts, part, contrast, shown, mask, degraded)
         else:
             peaks = cv2.dilate(shown, np.ones((SPOT, SPOT), np.uint8), anchor=(0, 0))[::SPOT, ::SPOT]
             score, confirmed = peaks / np.float32(max(threshold, 1)), mask
@@ -82,39 +82,43 @@ def _around(flags: np.ndarray, scale: int) -> tuple[int, int, int, int] | None:
 
 
 def _weigh(
+    cutouts: Cutouts,
+    part: tuple[slice, slice],
     contrast: np.ndarray,
-    inspected: np.ndarray,
-    strength: np.ndarray,
-    cut: np.ndarray,
     saliency: np.ndarray,
     salient: np.ndarray,
     degraded: bool,
-    crop: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Combine the screen with a detector whose map is only relative. Return the mask and its confirmed part.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Combine the screen with a detector whose map is only relative. Return the mask, its confirmed part and the score.
 
-    The screen's outline says where contrast is beyond the noise. The detector extends it to the whole of each salient
-    shape that it touches, and confirms it: near the threshold, an outline alarms only if it is salient.
+    The screen's outline says where contrast is beyond the noise. The detector confirms it: near the threshold, an
+    outline alarms only if it is salient. It then extends it to the whole of each salient shape that it touches.
     """
+    spots = tuple(slice(side.start // SPOT, side.stop // SPOT) for side in part)
+    strength, cut = (np.ascontiguousarray(picture[spots]) for picture in (cutouts.strength, cutouts.cut))
     smooth = cv2.GaussianBlur(contrast, (3, 3), 0)
-    outline = draw_outline(smooth, cut) & inspected
-    count, labels = cv2.connectedComponents(outline)
+    count, labels = cv2.connectedComponents(draw_outline(smooth, cut) & cutouts.inspected[part])
     area, mass, shown, peak = label_sums(labels, count, smooth, saliency, strength).T
-    real = np.abs(mass) >= _LEAST_MASS
-    real[0] = False
+    mass = np.abs(mass)
+    mean = mass / np.maximum(area, 1)
+    speck = (area < _SPECK_PX) & (mean < min(mean[mass.argmax()] / 2, _SPECK_SIGMAS * cutouts.noise))
+    real = (mass >= _LEAST_MASS) & ~speck
     standing_out = shown * area[0] > _SALIENT * shown[0] * area
     confirmed = real & (peak >= 1) & (degraded | standing_out | (peak >= CERTAIN))
-    mask = keep_labels(labels, real)
-    if confirmed.any() and not degraded:
-        if crop and salient.any():
-            overlap = label_sums(labels, count, smooth, salient, strength)[:, 2]
-            shape = salient | keep_labels(labels, confirmed & (overlap == 0) & (peak >= 2 * CERTAIN))
-            return shape, shape
-        least = 0.35 * np.abs(mass[confirmed] / area[confirmed]).min()
-        core = keep_labels(labels, confirmed)
-        count, shapes = cv2.connectedComponents(salient & (np.abs(smooth) > least))
-        area, _, covered, _ = label_sums(shapes, count, smooth, core, strength).T
-        touched = covered > 0.1 * area
-        touched[0] = False
-        return mask | keep_labels(shapes, touched), core
-    return mask, keep_labels(labels, confirmed)
+    core = keep_labels(labels, confirmed)
+    outline = keep_labels(labels, real) if (real != confirmed).any() else core
+    if degraded or not confirmed.any():
+        return outline, core, strength
+
+    least = _SHAPE_CONTRAST * mean[confirmed].min()
+    shape_count, shapes = cv2.connectedComponents(salient if cutouts.crop else salient & (np.abs(smooth) > least))
+    shape_area, shape_mass, covered, _ = label_sums(shapes, shape_count, smooth, core, strength).T
+    kept = covered > 0.1 * shape_area
+    kept[0] = False
+    if not cutouts.crop or not kept.any():
+        return outline | keep_labels(shapes, kept), core, strength
+    # In a crop the clean level is a guess, so the detector's shapes replace the outline, unless that is very strong.
+    overlap = label_sums(labels, count, smooth, salient, strength)[:, 2]
+    mask = keep_labels(shapes, kept | (np.abs(shape_mass) > least * shape_area)) & cutouts.inspected[part]
+    mask |= keep_labels(labels, confirmed & (overlap < 0.1 * area) & (peak >= 2 * CERTAIN))
+    return mask, mask, strength

@@ -2,15 +2,18 @@
 
 import cv2
 import numpy as np
+from msgspec import structs
 
 from stripscan.stages.detect.interface import Tiles
-from stripscan.stages.messages import MARGIN, TILE, Band
+from stripscan.stages.messages import MARGIN, TILE, Band, Piece
 from stripscan.stages.recipe import Recipe
 from stripscan.stages.tile import kernels
-from stripscan.stages.tile.kernels import ONE
+from stripscan.stages.tile.kernels import ONE, STRONG
 from stripscan.stages.tile.messages import SPOT, Cutouts
-from stripscan.stages.tile.screen import STRONG, Evidence, clear_lane
+from stripscan.stages.tile.picture import encode_picture
+from stripscan.stages.tile.screen import Evidence, clear_lane
 from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface
+from stripscan.stages.track.series import runs
 
 _TILE_SPOTS = TILE // SPOT
 _TRACE_SPOTS = 16  # weak evidence this long may be the faint part of a defect in the next band
@@ -38,9 +41,8 @@ def select(evidence: Evidence, rows: int, tiles: int) -> tuple[list[int], list[i
     own = slice(MARGIN // SPOT, MARGIN // SPOT - (-rows // SPOT))
     suspects: set[int] = set()
     traces: set[int] = set()
-    busy = np.flatnonzero(evidence.strength.max(axis=0))
-    for cols in np.split(busy, np.flatnonzero(np.diff(busy) > 1) + 1):
-        strength = evidence.strength[:, cols[0] : cols[-1] + 1]
+    for start, stop in runs(evidence.strength.max(axis=0) > 0):
+        strength, cols = evidence.strength[:, start:stop], np.arange(start, stop)
         count, labels, boxes, _ = cv2.connectedComponentsWithStats((strength > 0).view(np.uint8))
         strong = np.bincount(labels[strength >= STRONG], minlength=count) > 0
         top, height = boxes[:, cv2.CC_STAT_TOP], boxes[:, cv2.CC_STAT_HEIGHT]
@@ -72,9 +74,10 @@ def cut(
     light = (surface.profiles, surface.profile_of[own], surface.gain[own], surface.first[own], surface.last[own])
     for index, column in enumerate(columns):
         kernels.cut_tile(pixels, column * TILE, index * TILE, band.white, *light, grey, contrast, inspected)
-        for lane in ignored:
+        for start, stop in ignored:
             for picture in (contrast, inspected):
-                clear_lane(picture[:, index * TILE : (index + 1) * TILE], lane[:, own] - column * TILE)
+                tile = picture[:, index * TILE : (index + 1) * TILE]
+                clear_lane(tile, start[own] - column * TILE, stop[own] - column * TILE)
         if evidence is not None:
             for source, target in zip(evidence, (strength, found), strict=True):
                 part = source[MARGIN // SPOT :, column * _TILE_SPOTS :][:_TILE_SPOTS, :_TILE_SPOTS]
@@ -84,7 +87,7 @@ def cut(
     outline = np.copysign(np.maximum(size / 2, np.minimum(0.8 * size, _OUTLINE_SIGMAS * noise)), found)
     positions = [columns.index(column) for column in analysed]
     crop = pixels.shape[1] < MIN_WIDTH_PX
-    return Cutouts(columns, positions, crop, grey, contrast, inspected, strength / STRONG, outline)
+    return Cutouts(columns, positions, crop, noise, grey, contrast, inspected, strength / STRONG, outline)
 
 
 def detector_tiles(band: Band, surface: Surface, cutouts: Cutouts, flat: np.ndarray, wants_colour: bool) -> Tiles:
@@ -97,16 +100,28 @@ def detector_tiles(band: Band, surface: Surface, cutouts: Cutouts, flat: np.ndar
     grey, level = np.empty((2, len(cutouts.analysed), TILE, TILE), np.float32)
     colour = np.empty((len(grey), TILE, TILE, 3), np.uint8) if wants_colour and band.colour is not None else None
     profiles = surface.profiles / flat if len(flat) else surface.profiles
-    gain = surface.gain[own, None] / np.float32(band.white)
+    gain = surface.gain[own] / np.float32(band.white)
     for index, position in enumerate(cutouts.analysed):
-        cols = slice(cutouts.columns[position] * TILE, (cutouts.columns[position] + 1) * TILE)
-        clean = profiles[:, cols][surface.profile_of[own]] * gain
-        contrast = cutouts.contrast[: band.rows, position * TILE :][:, : clean.shape[1]]
-        level[index] = mirrored(clean)
-        np.minimum(mirrored(clean + clean * contrast), 1, out=grey[index])
+        col0 = cutouts.columns[position] * TILE
+        cols, width = slice(col0, col0 + TILE), min(TILE, profiles.shape[1] - col0)
+        tiles = level[index], grey[index]
+        kernels.restore_tile(profiles, surface.profile_of[own], gain, col0, cutouts.contrast, position * TILE, *tiles)
+        if (band.rows, width) != (TILE, TILE):
+            for tile in tiles:
+                tile[:] = mirrored(tile[: band.rows, :width])
         if colour is not None and band.colour is not None:
             colour[index] = mirrored(band.colour[own, cols])
     return Tiles(grey, None if cutouts.crop else level, colour)
+
+
+def with_picture(weld: Piece, band: Band) -> Piece:
+    """A weld has no tiles, so its picture comes straight from the band."""
+    top = band.row0 - band.above
+    first, last = max(weld.rows[0] - top - MARGIN, 0), weld.rows[1] - top + MARGIN
+    grey = cv2.convertScaleAbs(band.pixels[first:last, slice(*weld.cols)], alpha=255 / band.white)
+    mask = np.zeros_like(grey)
+    mask[weld.rows[0] - top - first : weld.rows[1] - top - first] = 1
+    return structs.replace(weld, picture=encode_picture(grey, np.zeros_like(grey), mask, top + first, weld.cols[0]))
 
 
 def mirrored(part: np.ndarray) -> np.ndarray:

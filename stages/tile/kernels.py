@@ -8,6 +8,7 @@ from stripscan.stages.messages import TILE
 from stripscan.stages.tile.messages import SPOT, WEAK
 
 ONE = 4096
+STRONG = 256  # the strength of evidence that is just at its threshold
 LANE = 64  # columns that share a threshold
 SURROUND = 16  # pixels a side of one element of the surround
 _MOST = 2 * ONE - 1  # so that the sum of four fits
@@ -134,7 +135,7 @@ def mark_windows(
     """Test every window of 2×2 blocks against its lane's threshold, and count those that are at least weak.
 
     A window must stand out from both the clean level and its surround. Each spot under it keeps the greatest strength
-    (ONE / 16 is the threshold) and the greatest contrast of its windows.
+    and the greatest contrast of its windows.
     """
     width, lane_blocks = grid.shape[1] - 1, LANE // cols
     limits = np.empty(width, np.int16)
@@ -159,7 +160,7 @@ def mark_windows(
             ratio = (min(mean, against) if mean > 0 else -max(mean, against)) / (ONE * thresholds[j // lane_blocks])
             if ratio >= WEAK:
                 marked += 1
-                score = np.int16(min(ratio * (ONE // 16), 32767))
+                score = np.int16(min(ratio * STRONG, 32767))
                 for y in range(i * rows // SPOT, ((i + 2) * rows + SPOT - 1) // SPOT):
                     for x in range(j * cols // SPOT, ((j + 2) * cols + SPOT - 1) // SPOT):
                         strength[y, x] = max(strength[y, x], score)
@@ -202,3 +203,25 @@ def cut_tile(
             for x in range(stop - start):
                 ratios[x] = np.float32(values[x]) / (level[x] * light) - np.float32(1)
                 flags[x] = 1
+
+
+@kernel((_PLANE, _INTS, _FLOATS, int64, _PLANE, int64, _PLANE_OUT, _PLANE_OUT))
+def restore_tile(
+    profiles: np.ndarray,
+    profile_of: np.ndarray,
+    gain: np.ndarray,
+    col0: int,
+    contrast: np.ndarray,
+    in0: int,
+    level: np.ndarray,
+    grey: np.ndarray,
+) -> None:
+    """Write a tile's clean level, and its grey from the contrast at column ``in0``, as far as the band reaches."""
+    width = min(TILE, profiles.shape[1] - col0)
+    for i in range(len(gain)):
+        across, ratios = profiles[profile_of[i], col0 : col0 + width], contrast[i, in0 : in0 + width]
+        light, clean, seen = gain[i], level[i], grey[i]
+        for x in range(width):
+            clean[x] = across[x] * light
+        for x in range(width):
+            seen[x] = min(clean[x] + clean[x] * ratios[x], np.float32(1))

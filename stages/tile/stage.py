@@ -10,9 +10,11 @@ from stripscan.stages.config import Config
 from stripscan.stages.detect.interface import Detector
 from stripscan.stages.detect.registry import load_detector
 from stripscan.stages.messages import TILE, Band, Gap
-from stripscan.stages.tile import cutting, screen
+from stripscan.stages.tile import cutting
 from stripscan.stages.tile.kernels import LANE
 from stripscan.stages.tile.messages import Suspects
+from stripscan.stages.tile.screen import Screen
+from stripscan.stages.tile.thresholds import FINEST, QUOTED, WINDOWS, thresholds
 from stripscan.stages.track.messages import Surface, Tracked
 
 
@@ -20,11 +22,13 @@ class Tile(Stage[Tracked, Suspects]):
     """Screens every pixel of a band, and cuts out the suspect tiles."""
 
     def __init__(self, config: Config, detector: Detector | None = None) -> None:
-        if len(config.calibration.thresholds) not in (0, len(screen.WINDOWS)):
-            raise UserError(f"calibration.thresholds needs {len(screen.WINDOWS)} values; run `stripscan calibrate`")
+        if len(config.calibration.thresholds) not in (0, len(WINDOWS)):
+            raise UserError(f"calibration.thresholds needs {len(WINDOWS)} values; run `stripscan calibrate`")
         self._config = config
         self._flat = np.array(config.calibration.flat, np.float32)
-        self._factor = (detector or load_detector(config.detector)).screen_factor if config.screen.enabled else 0.0
+        detector = detector or load_detector(config.detector)
+        self._factor = detector.screen_factor if config.screen.enabled else 0.0
+        self._trained = detector.threshold is not None
 
     def process(self, message: Tracked) -> Suspects:
         band = message.band
@@ -35,7 +39,7 @@ class Tile(Stage[Tracked, Suspects]):
             width=band.pixels.shape[1],
             join_px=band.recipe.join_px,
             gaps=message.gaps,
-            welds=message.welds,
+            welds=[cutting.with_picture(weld, band) for weld in message.welds],
             edges=message.edges,
         )
         if message.surface is not None:
@@ -59,11 +63,15 @@ class Tile(Stage[Tracked, Suspects]):
         strip_tiles = range(start // TILE, -(-stop // TILE))
 
         ignored = cutting.ignored_lanes(band.recipe, surface)
-        pyramid = screen.Pyramid(band, surface, ignored)
-        noise = pyramid.noise()
-        limits = screen.thresholds(noise, surface, band.white, self._config.calibration) / band.recipe.sensitivity
-        suspects.min_contrast = float(limits[screen.QUOTED, start // LANE : -(-stop // LANE)].max())
-        evidence = screen.screen(pyramid, limits if late else limits * (self._factor or 1))
+        screen = Screen(band, surface, ignored)
+        noise = screen.noise()
+        limits = thresholds(noise, surface, band.white, self._config.calibration)
+        limits *= (1 if late else self._factor or 1) / band.recipe.sensitivity
+        evidence = None
+        if self._factor or not self._trained:  # else the screen has no say
+            evidence = screen.test(limits)
+            lanes = np.sort(limits[QUOTED, start // LANE : -(-stop // LANE)])
+            suspects.min_contrast = float(lanes[len(lanes) * 3 // 4])
 
         analysed, traces = cutting.select(evidence, band.rows, strip_tiles.stop) if evidence else ([], [])
         if not self._factor:
@@ -72,7 +80,7 @@ class Tile(Stage[Tracked, Suspects]):
         suspects.degraded = late and bool(analysed)
         if columns := sorted({*analysed, *traces}):
             suspects.cutouts = cutting.cut(
-                band, surface, ignored, columns, [] if late else analysed, evidence, float(noise.sigmas[screen.FINEST])
+                band, surface, ignored, columns, [] if late else analysed, evidence, float(noise.sigmas[FINEST])
             )
             if suspects.cutouts.analysed:
                 wants_colour = self._config.detector.wants_colour

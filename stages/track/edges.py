@@ -116,12 +116,14 @@ def follow(
 
 
 def _measure_surroundings(edge: Edge, side: np.ndarray, white: int, rows: np.ndarray, depths: np.ndarray) -> None:
+    new = edge.backdrop is None or edge.bands == 0
     across = depths[:, None].astype(np.intp) + np.arange(-_STEP_PX, 3 * _MAX_RIM_PX)
     section = column_medians(side[rows[:, None], across.clip(0, side.shape[1] - 1)].astype(np.float32)) / white
     edge.backdrop = float(section[0])
     edge.outermost = median(side[rows, :CELL_COLS].sum(axis=1)) / CELL_COLS / white if edge.depth > CELL_COLS else None
-    # A rim comes and goes along real strip, so it is slow to be forgotten.
-    edge.rim_px = max(_rim_px(section[_STEP_PX:]), edge.rim_px - 2)
+    rim_px = _rim_px(section[_STEP_PX:])
+    # A rim comes and goes along real strip. It grows slowly, so that a defect beside the edge does not pass for one.
+    edge.rim_px = rim_px if new else min(max(rim_px, edge.rim_px * 3 // 4), edge.rim_px + 2)
 
 
 def _rim_px(section: np.ndarray) -> int:

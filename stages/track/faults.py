@@ -17,7 +17,8 @@ _BLACK = 0.02  # darker than any lit background
 _DIM = 0.16  # below this, a fall to _FADED of the expected level is a fault
 _FADED = 0.36
 _FIRST_LIGHT = 1.25  # times min_level: with no strip seen yet, this much is needed to tell it from background
-_CLIPPED = 0.995
+_CROP_LIGHT = 0.8
+_CLIPPED = 0.985  # a mean this high has most of its pixels at white
 _STEADY_BANDS = 2  # of the same grain, before its loss counts
 _MIN_CELL_ROWS = 3  # anything shorter is a line across the strip, and so a defect
 
@@ -61,7 +62,7 @@ def whole_width(
 ) -> np.ndarray:
     """Faults that leave nothing of the strip, whose cells are ``strip``."""
     cells = samples.cells
-    faults = _by_level(cells, strip, edges, usual, settings)
+    faults = _by_level(cells, strip, edges, usual, _least_level(samples.width, usual, settings))
     if samples.width >= MIN_WIDTH_PX:
         columns = strip.start * CELL_COLS, min(strip.stop * CELL_COLS, samples.width)
         grains = grain(samples.pixels, samples.rows[::2].copy(), *columns)
@@ -76,20 +77,25 @@ def whole_width(
     return _settle(faults)
 
 
-def _by_level(
-    cells: np.ndarray, strip: slice, edges: tuple[Edge, Edge], usual: Usual, settings: TrackSettings
-) -> np.ndarray:
+def _least_level(width: int, usual: Usual, settings: TrackSettings) -> float:
+    if width < MIN_WIDTH_PX:  # a dark patch may fill a crop
+        return _CROP_LIGHT * settings.min_level
+    if not usual.level:
+        return _FIRST_LIGHT * settings.min_level
+    return max(settings.min_level, min(_DIM, _FADED * usual.level))
+
+
+def _by_level(cells: np.ndarray, strip: slice, edges: tuple[Edge, Edge], usual: Usual, least: float) -> np.ndarray:
     faults = np.zeros(len(cells), np.uint8)
     ordered = np.sort(cells[:, strip], axis=1)
     count = ordered.shape[1]
     low, high = ordered[:, count // 50], ordered[:, count - 1 - count // 50]
+    dark = high < least
     if not usual.level:
-        dark = high < _FIRST_LIGHT * settings.min_level
         # Dim strip shows as a plateau above a still darker background.
         empty = (high > _BLACK) & (ordered[:, count // 2] < 3 * low)
         faults[dark] = np.where(empty, Fault.NO_STRIP, Fault.DARK)[dark]
     else:
-        dark = high < max(settings.min_level, min(_DIM, _FADED * usual.level))
         faults[dark] = Fault.DARK
         for edge, beside in zip(edges, (cells[:, 0], cells[:, -1]), strict=True):
             if edge.outermost is None or edge.backdrop is None or edge.outermost < _BLACK / 2:
@@ -108,6 +114,7 @@ def _by_level(
 def _is_blurred(cells: np.ndarray, grains: np.ndarray, edges: tuple[Edge, Edge], level: float) -> np.ndarray:
     """Rows whose texture has vanished, or has faded together with the edges. ``grains`` are shares of the usual."""
     middle = cells[:, cells.shape[1] // 2]
+    grains = np.where(middle < 0.9, grains, 1)  # saturation is another fault
     faded = grains * middle < 0.6 * level
     beside = [cells[:, end] for edge, end in zip(edges, (0, -1), strict=True) if edge.outermost is not None]
     if beside and faded.any():

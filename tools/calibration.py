@@ -1,0 +1,127 @@
+"""Learn a line from clean strip: the flat field, the noise, and the thresholds for a wanted false-alarm rate."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from stripscan.pipeline.errors import UserError
+from stripscan.stages.messages import MARGIN, TILE, Band
+from stripscan.stages.tile.cutting import ignored_lanes
+from stripscan.stages.tile.kernels import STRONG
+from stripscan.stages.tile.messages import SPOT
+from stripscan.stages.tile.screen import Screen
+from stripscan.stages.tile.thresholds import WINDOWS, rim_factors
+from stripscan.stages.track.series import column_medians, runs
+from stripscan.stages.track.settings import Calibration, TrackSettings
+from stripscan.stages.track.tracker import Tracker
+
+MIN_TILES = 20
+_FLAT_BANDS = 128  # the flat field is the median of at most this many bands
+_LINE_CONTRAST = 0.08
+_MARGIN = 1.1  # on the fitted thresholds, for the error of the fit
+_DEFECT = 1.3  # a tile this far above the fitted tail holds a defect
+_MAX_DEFECT_SHARE = 0.25
+_FLOOR_SHARE = 0.5  # of the default floors: no line is steadier than this
+
+
+class Result(NamedTuple):
+    calibration: Calibration
+    clean_tiles: int
+    defect_tiles: int  # set aside
+    lines: list[tuple[int, int]]  # the columns of the persistent lines that the flat field excuses
+
+
+def calibrate(bands: Callable[[], Iterable[Band]], settings: TrackSettings, false_alarms_per_tile: float) -> Result:
+    """``bands`` is called twice: the flat field comes from the first pass, and the thresholds from the second."""
+    flat = _flat_field(bands(), settings)
+    peaks, noise = _tile_peaks(bands(), settings, Calibration(flat=flat))
+    if len(peaks) < MIN_TILES:
+        raise UserError(f"the source has {len(peaks)} tiles of strip, and calibration needs {MIN_TILES}; give more")
+
+    clean = (peaks < _DEFECT * _tail(peaks, 1 / max(len(peaks), 1000))).all(axis=1)
+    if 1 - clean.mean() > _MAX_DEFECT_SHARE:
+        raise UserError(f"{1 - clean.mean():.0%} of the tiles hold a defect; calibrate on cleaner strip")
+    # Real tails can be heavier than the fit, so the sample itself must meet the rate too.
+    seen = np.quantile(peaks[clean], 1 - false_alarms_per_tile / len(WINDOWS), axis=0, method="higher")
+    thresholds = _MARGIN * np.maximum(_tail(peaks[clean], false_alarms_per_tile), seen)
+    calibration = Calibration(noise=_rounded(noise), thresholds=_rounded(thresholds), flat=flat)
+    return Result(calibration, int(clean.sum()), int((~clean).sum()), _lines(np.array(flat, np.float32)))
+
+
+def _flat_field(bands: Iterable[Band], settings: TrackSettings) -> tuple[float, ...]:
+    """Each column's median response, relative to its row's gain."""
+    tracker, responses, weights = Tracker(settings, Calibration()), [], 0
+    for band in bands:
+        surface = tracker.track(band).surface
+        if surface is None:
+            continue
+        rows = band.above + np.flatnonzero((surface.first < surface.last)[band.above : band.above + band.rows])
+        if len(rows):
+            first, last = surface.first[rows].max(), surface.last[rows].min()
+            response = np.full(band.pixels.shape[1], np.nan, np.float32)
+            response[first:last] = column_medians(band.pixels[rows, first:last] / surface.gain[rows, None])
+            responses.append(response)
+            weights += last > first
+        if len(responses) == _FLAT_BANDS:
+            break
+    if not weights:
+        raise UserError("no strip could be inspected in the source; check the lamp and the exposure, or give another")
+    if len({len(response) for response in responses}) > 1:
+        raise UserError("the source changes its width; calibrate on pictures from one camera")
+    stack = np.array(responses)
+    counts = np.isfinite(stack).sum(axis=0)
+    # A column that few bands saw may have shown a defect in all of them.
+    known = np.flatnonzero(counts >= min(3, counts.max()))
+    flat = np.nanmedian(stack[:, known], axis=0)
+    # Where the strip never was, carry on at the nearest level, so that there is no step for it to wander over.
+    whole = np.interp(np.arange(stack.shape[1]), known, flat, np.median(flat[:16]), np.median(flat[-16:]))
+    return _rounded(np.clip(whole / max(float(np.median(flat)), 1e-3), 0.01, 100))
+
+
+def _tile_peaks(
+    bands: Iterable[Band], settings: TrackSettings, calibration: Calibration
+) -> tuple[np.ndarray, np.ndarray]:
+    """The greatest contrast of each shape of window in each tile of strip, and the typical noise of each shape."""
+    tracker, peaks, noises = Tracker(settings, calibration), [], []
+    for band in bands:
+        surface = tracker.track(band).surface
+        if surface is None or not (on_strip := surface.first < surface.last).any():
+            continue
+        screen = Screen(band, surface, ignored_lanes(band.recipe, surface))
+        noises.append(np.maximum(screen.noise().sigmas, 0.001))
+        probes = (3 * noises[-1][:, None] * rim_factors(surface)).astype(np.float32)
+        columns = np.arange(0, band.pixels.shape[1], TILE)
+        # Tiles that are mostly background would thin out the tail.
+        first, last = surface.first[on_strip].min(), surface.last[on_strip].max()
+        covered = np.minimum(columns + TILE, last) - np.maximum(columns, first) >= min(TILE, last - first) / 2
+        found = np.zeros((len(columns), len(WINDOWS)))
+        for index in range(len(WINDOWS)):
+            if evidence := screen.test(probes, range(index, index + 1)):
+                own = evidence.strength[MARGIN // SPOT :][: -(-band.rows // SPOT)].max(axis=0)
+                found[:, index] = np.maximum.reduceat(own, columns // SPOT) / STRONG * 3 * noises[-1][index]
+        peaks.extend(found[covered])
+    return np.array(peaks).reshape(-1, len(WINDOWS)), np.median(noises, axis=0) if noises else np.zeros(len(WINDOWS))
+
+
+def _tail(peaks: np.ndarray, rate: float) -> np.ndarray:
+    """The thresholds that a tile exceeds at this rate, all shapes of window together.
+
+    The square of the greatest of many Gaussians has a Gumbel distribution. Two quantiles fix it, and ignore defects.
+    """
+    shares = np.array([0.3, 0.8, 1 - rate / len(WINDOWS)])
+    low, high, wanted = -np.log(-np.log(shares))
+    at_low, at_high = np.quantile(peaks**2, shares[:2], axis=0)
+    fitted = np.sqrt(at_high + (at_high - at_low) * (wanted - high) / (high - low))
+    thresholds: np.ndarray = np.maximum(fitted, [_FLOOR_SHARE * window.floor for window in WINDOWS])
+    return thresholds
+
+
+def _lines(flat: np.ndarray) -> list[tuple[int, int]]:
+    smooth = cv2.blur(flat[None], (129, 1))[0]
+    return runs(np.abs(flat / smooth - 1) > _LINE_CONTRAST)
+
+
+def _rounded(values: np.ndarray) -> tuple[float, ...]:
+    return tuple(np.round(values.astype(float), 4).tolist())
