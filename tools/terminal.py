@@ -33,6 +33,8 @@ def describe(event: dict[str, Any]) -> str:
         counts = f"{event['defects']} defects, {event['coverage']:.2%} of {event['rows_total']} rows inspected"
         return f"coil {printable(event['coil'])} {ending}: {counts}"
     where = "rows {}–{}, cols {}–{}".format(*event["rows"], *event["cols"])
+    if event.get("side"):
+        where += f", {event['side']} side ({printable(', '.join(event['lanes']))})"
     if event["rows_mm"]:
         where = f"{event['rows_mm'][0] / 1000:.3f} m, {where}"
     if kind == "gap":
