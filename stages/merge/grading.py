@@ -77,4 +77,4 @@ class Grader(Struct):
 def _defects(count: int, rule: GradeRule) -> str:
     severity = {"minor": "", "major": "major or critical ", "critical": "critical "}[rule.severity]
     classes = f" of class {' or '.join(rule.classes)}" if rule.classes else ""
-    return f"{count} {severity}defect{'' if count == 1 else 's'}{classes}"
+    return f"{count:,} {severity}defect{'' if count == 1 else 's'}{classes}"

@@ -157,8 +157,8 @@ class Repeats(Struct):
         density = (alike + 1) / (remembered_rows * max(width_px, 1))
         for lane_px in narrow_px, 2 * LANE_PX:
             distances = [head.row - mark.row for mark in others if 2 * head.offset(mark) <= lane_px]
-            for count, distance in enumerate(distances, 1):
-                density = max(density, count / (max(span, distance) * lane_px))
+            for count, distance in enumerate(distances, 1):  # the last is not wholly within its own distance
+                density = max(density, (count - 0.5) / (max(span, distance) * lane_px))
         surprise = -sum(log(min(1, density * rows * px)) for rows, px in zip(leeway_rows, leeway_px, strict=True))
         # The tail of a product of uniform variables, so that many loose links do not add up to a tight chain.
         return exp(-surprise) * sum(surprise**k / factorial(k) for k in range(len(leeway_px)))

@@ -11,7 +11,7 @@ from stripscan.tools.report.coil import CoilRecord
 
 SLACK_PX = 8  # boxes this close are the same defect
 _CELL_PX = 256
-_NO_BEARING = ("output.", "store.", "source.coil", "source.path")  # settings that cannot change what is found
+PLUMBING = ("output.", "store.", "plc.", "mqtt.", "batch.")  # settings that cannot change what is found
 _MAX_LIST = 12  # a calibration lists every column
 
 
@@ -55,7 +55,7 @@ class Comparison:
         return {
             key: (shown(before.get(key)), shown(after.get(key)))
             for key in before | after
-            if before.get(key) != after.get(key) and not key.startswith(_NO_BEARING)
+            if before.get(key) != after.get(key) and not key.startswith((*PLUMBING, "source.coil", "source.path"))
         }
 
     def summary(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from stripscan.stages.publish.log import now
 from stripscan.stages.recipe import SEVERITIES
 from stripscan.tools.report import chart
 from stripscan.tools.report.coil import CoilRecord
-from stripscan.tools.report.compare import Comparison, flatten, shown
+from stripscan.tools.report.compare import PLUMBING, Comparison, flatten, shown
 from stripscan.tools.report.panels import render
 from stripscan.tools.report.table import count_by_severity, worst
 
@@ -33,6 +33,7 @@ def as_html(coil: CoilRecord, comparison: Comparison | None = None) -> Iterator[
     records = coil.table.records
     longest = sorted(coil.gaps, key=lambda gap: gap.rows[0] - gap.rows[1])[:LONGEST_GAPS]
     classes = Counter(dict(zip(coil.table.classes, np.bincount(records["class"]).tolist(), strict=False)))
+    settings = flatten(coil.store.settings(coil.inspection))
     page = _TEMPLATES.get_template("page.html").render(
         coil=coil,
         comparison=comparison,
@@ -40,7 +41,7 @@ def as_html(coil: CoilRecord, comparison: Comparison | None = None) -> Iterator[
         classes=[(name, count) for name, count in classes.most_common() if name],
         verdicts=Counter(review.verdict for review in coil.reviews.values()),
         gaps=sorted(longest, key=lambda gap: gap.rows, reverse=coil.from_tail),
-        settings=[(key, shown(value)) for key, value in flatten(coil.store.settings(coil.inspection))],
+        settings=[(key, shown(value)) for key, value in settings if not key.startswith(PLUMBING)],
         chart=chart,
         cards=_cards,
         length=_length,

@@ -25,9 +25,12 @@ RECORD = np.dtype(
     align=True,
 )
 _RANK = " ".join(f"WHEN '{name}' THEN {rank}" for rank, name in enumerate(SEVERITIES))
+_INTEGERS = {name: name for name in ("row0", "row1", "seq", "number", "col0", "col1", "area_px", "open")}
+_INTEGERS |= {"severity": f"CASE severity {_RANK} END", "contrast": "CAST(round(contrast * 1e4) AS INTEGER)"}
+# Whole columns come as text, which NumPy parses several times faster than Python can build rows.
 _SELECT = (
-    f"SELECT row0, row1, seq, number, col0, col1, area_px, CASE severity {_RANK} END, open, "
-    "CASE WHEN class IS NULL THEN 0 ELSE class_number(class) END, contrast FROM defects WHERE inspection = ?"
+    f"SELECT json_group_array(class), {', '.join(f'group_concat({sql})' for sql in _INTEGERS.values())} "
+    "FROM defects WHERE inspection = ?"
 )
 
 
@@ -49,16 +52,24 @@ class DefectTable:
 
     def refresh(self, store: Store, inspection: Inspection) -> None:
         """Read only what can have changed: new defects, and those that were open, which may have merged away."""
-        store.db.create_function("class_number", 1, lambda name: self._classes.setdefault(name, len(self._classes)))
         passing = self.records["open"] == 1
         numbers = json.dumps(self.records["number"][passing].tolist())
-        again = store.db.execute(f"{_SELECT} AND number IN (SELECT value FROM json_each(?))", (inspection.id, numbers))
-        new = store.db.execute(f"{_SELECT} AND number > ?", (inspection.id, self._last_number))
-        fresh = [np.fromiter(rows, RECORD) for rows in (again, new)]
-        if len(fresh[1]) or passing.any():
+        again = self._read(store, "number IN (SELECT value FROM json_each(?))", inspection.id, numbers)
+        new = self._read(store, "number > ?", inspection.id, self._last_number)
+        if len(new) or passing.any():
             kept = self.records[~passing] if passing.any() else self.records
-            self.records = np.concatenate([kept, *fresh], dtype=RECORD)
-            self._last_number = int(fresh[1]["number"].max(initial=self._last_number))
+            self.records = np.concatenate([kept, again, new], dtype=RECORD)
+            self._last_number = int(new["number"].max(initial=self._last_number))
+
+    def _read(self, store: Store, test: str, *values: object) -> np.ndarray:
+        names, *columns = store.db.execute(f"{_SELECT} AND {test}", values).fetchone()
+        classes = [self._classes.setdefault(name, len(self._classes)) for name in json.loads(names)]
+        records = np.zeros(len(classes), RECORD)
+        records["class"] = classes
+        for name, column in zip(_INTEGERS, columns, strict=True):
+            records[name] = np.fromstring(column or "", np.int64, sep=",")
+        records["contrast"] /= 1e4
+        return records
 
 
 def count_by_severity(records: np.ndarray) -> dict[str, int]:

@@ -147,6 +147,7 @@ class Heading {
         h("div.bar.tight.push", coil.others.length > 0 && others, again.length > 0 && this.compare, this.#links)),
       facts([
         [unfinished ? "Length seen" : "Length", format.along(map.length, scale)],
+        !coil.ended && ["As it was at", format.dateTime(Date.now()).slice(11), "warn"],
         totals.strip_width_px && ["Width", format.across(totals.strip_width_px, scale)],
         ["Coverage", format.coverage(totals.coverage), totals.gaps ? "gap" : ""],
         totals.rows_degraded && ["Degraded", format.along(totals.rows_degraded, scale), "warn"],
