@@ -24,6 +24,8 @@ class Control:
         self.stopping = False
         #: Asked once the stages are warm; the source waits until it is true.
         self.may_start: Callable[[], bool] = lambda: True
+        #: If set, processes that are restarted get this in place of the config that the run began with.
+        self.restart_config: object = None
         #: time.monotonic() when every stage was warm and the source began.
         self.started_s: float | None = None
         self._faults: list[str] = []

@@ -63,6 +63,7 @@ class Supervisor:
         self._queues = [Queue(ordered=g.stateful, depth=32 if g.stateful else 2) for g in self._groups]
         self._queues.append(Queue(ordered=True, depth=0))
         self._states: list[list[bytes] | None] = [None] * len(self._groups)
+        self._salvages = [0] * len(self._groups)  # in a row
         self._children: dict[bytes, Child] = {}
         self._identities, self._numbers = count(), count()
         self._credits: list[Slot] = []  # held by the source
@@ -120,7 +121,7 @@ class Supervisor:
             nodes=[NodeSetup(node.name, node.path, list(map(path_of, node.takes))) for node in group.nodes],
             kinds=list(map(path_of, self._graph.kinds)),
             config_kind=path_of(type(self._config)),
-            config=pack(self._config),
+            config=pack((self._control.started_s and self._control.restart_config) or self._config),
             delay_ms=self._control.settings.delay_ms,
             state=self._states[index] if group.stateful else None,
         )
@@ -133,6 +134,8 @@ class Supervisor:
             self._states[child.index] = header.state
         if isinstance(header, Result):
             child.failures = 0
+            if any(header.compute_ns):  # real work, not a stand-in passing by
+                self._salvages[child.index] = 0
             self._pass_on(child, header, frames)
         elif isinstance(header, protocol.Ready):
             child.ready = True
@@ -242,15 +245,18 @@ class Supervisor:
 
     def _replace(self, child: Child, what_happened: str) -> None:
         group = self._groups[child.index]
-        failures = 1 if child.heard_s - child.born_s > RESTART_S and child.ready else child.failures + 1
-        if failures >= FAILURES_IN_A_ROW:
-            self._give_up(child, f"the {group.name} process {what_happened}, {failures} times in a row; see its log")
+        # A camera's process may be sound for hours with nothing to send.
+        lasted = self._control.live and child.ready and child.heard_s - child.born_s > RESTART_S
+        failures = 1 if lasted else child.failures + 1
+        if max(failures, self._salvages[child.index]) >= FAILURES_IN_A_ROW:
+            self._give_up(child, f"the {group.name} process {what_happened}, again and again; see the log above")
             return
         for job in self._forget(child):
             if job.crashes >= CRASHES_PER_JOB:
                 stand_in = self._graph.salvage(self._codec.decode(job.frames, self._arena.view(job.slot)))
                 if stand_in is not None:
                     job.frames, job.crashes, failures = self._codec.encode(stand_in), 0, 0
+                    self._salvages[child.index] += 1
         if child.index == 0 and self._ended:
             return
         log.warning("the %s process %s; restarting it", group.name, what_happened)

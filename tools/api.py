@@ -23,6 +23,7 @@ from stripscan.stages.config import Config
 from stripscan.stages.publish.client import Client
 from stripscan.stages.segment.image import Segmentation, segment_image
 from stripscan.tools.config_file import load_config
+from stripscan.tools.line import open_session
 from stripscan.tools.session import Session
 
 __all__ = ["Client", "Config", "Segmentation", "UserError", "inspect", "load_config", "segment"]
@@ -51,6 +52,6 @@ def inspect(
     else:
         config = structs.replace(config, runtime=structs.replace(config.runtime, placement="inline"))
         frames = Acquire(config, [source] if isinstance(source, np.ndarray) else source)
-    with Session(config, frames) as session:
+    with Session(config, frames) if frames else open_session(config) as session:
         for batch in session:
             yield from (json.loads(body) for _, body in batch.events)

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -135,7 +136,7 @@ def _file_layer(name: str | Path) -> tuple[str, Table]:
     places += [place for lane in lanes for place in ((lane, "config"), (lane.get("source"), "path"))]
     for section, field in places:
         if isinstance(section, dict) and isinstance(value := section.get(field), str) and value[:8] != "genicam:":
-            section[field] = str(path.parent / Path(value).expanduser())
+            section[field] = str(path.parent / os.path.expanduser(value))  # noqa: PTH111 (Path raises for ~nobody)
     return str(name), table
 
 
@@ -152,11 +153,11 @@ def _text_layer(origin: str, key: str, text: str) -> tuple[str, Table]:
 
 def _build(layers: list[tuple[str, Table]], overrides: Mapping[str, Any]) -> Config:
     plain = {key: str(value) if isinstance(value, Path) else value for key, value in overrides.items()}
-    layers = [*layers, *(("overrides", _nest(key, value)) for key, value in plain.items())]
+    layers = [*layers, *(("the arguments", _nest(key, value)) for key, value in plain.items())]
     merged: Table = {}
     for origin, table in layers:
-        if key := next(_infinite(table), None):
-            raise UserError(f"{origin}: {key} is infinite; give a number")
+        if problem := next(_unusable(table), None):
+            raise UserError(f"{origin}: {problem}")
         merged = _merge(merged, table)
     detector = merged.get("detector")
     if isinstance(detector, dict) and isinstance(detector.get("model"), str) and "name" not in detector:
@@ -219,15 +220,18 @@ def _flatten(kind: inspect.Type) -> list[inspect.Type]:
     return [kind]
 
 
-def _infinite(value: Any, key: str = "") -> Iterator[str]:
+def _unusable(value: Any, key: str = "") -> Iterator[str]:
+    """What has the right type, but could not be stored or published."""
     if isinstance(value, dict):
         for name, inner in value.items():
-            yield from _infinite(inner, f"{key}.{name}".lstrip("."))
+            yield from _unusable(inner, f"{key}.{name}".lstrip("."))
     elif isinstance(value, list):
         for inner in value:
-            yield from _infinite(inner, key)
+            yield from _unusable(inner, key)
     elif isinstance(value, float) and math.isinf(value):
-        yield key
+        yield f"{key} is infinite; give a number"
+    elif isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+        yield f"{key} is {value!a}, which is not UTF-8; rename it"
 
 
 def _depth(table: Any, path: list[str]) -> int:

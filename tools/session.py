@@ -1,15 +1,14 @@
 """One run of the pipeline, with its store and outputs."""
 
-import json
+import shutil
 import signal
 import sqlite3
-import sys
 import threading
 import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import platformdirs
 from msgspec import structs
@@ -25,11 +24,14 @@ from stripscan.stages.events import Published
 from stripscan.stages.graph import GRAPH
 from stripscan.stages.messages import CoilEnd, CoilStart
 from stripscan.stages.publish.log import Log
+from stripscan.stages.publish.models import keep_model
 from stripscan.stages.publish.outlet import Outlet
 from stripscan.stages.publish.recovery import close_interrupted, exclusive
 from stripscan.stages.publish.requests import EndCoil, StartCoil
+from stripscan.stages.publish.reserve import Reserve
 from stripscan.tools.console.launch import console_beside
 from stripscan.tools.orders import recipe_for
+from stripscan.tools.outputs import Outputs
 from stripscan.tools.plant import MqttFeed, PlcLink, require_libraries
 from stripscan.tools.retention import retaining
 from stripscan.tools.tally import Tally
@@ -48,13 +50,12 @@ class Session(ExitStack):
         self.tally = Tally()
         self.outlet: Outlet | None = None
         self._recovered: list[Published] = []
-        self._events_file: BinaryIO | None = None
         self._last_event_s = 0.0
         self._links: list[MqttFeed | PlcLink] = []
         self._order_lock = threading.Lock()
         try:
             require_libraries(config)
-            self._check_outputs()
+            self._outputs = self.enter_context(closing(Outputs(config.output, self._inputs(), live=config.source.live)))
             self._open_store()
             if config.output.console:
                 self.enter_context(console_beside(Path(self.config.store.dir or ""), config.output))
@@ -82,11 +83,10 @@ class Session(ExitStack):
                 self.tally.add(batch)
                 self._last_event_s = time.monotonic()
                 yield batch
-            if self.tally.damage and not self.config.source.live:
-                raise UserError(self.tally.damage)
+            self._check_complete()
         finally:
-            if self.config.output.summary and self.control.started_s:
-                Path(self.config.output.summary).write_text(json.dumps(self.summary(), indent=2) + "\n")
+            if self.control.started_s:
+                self._outputs.write_summary(self.summary())
 
     @property
     def faults(self) -> list[str]:
@@ -106,26 +106,19 @@ class Session(ExitStack):
     def _inputs(self) -> list[str]:
         return [name for name in (self.config.source.path, self.config.detector.model) if name]
 
-    def _check_outputs(self) -> None:
-        """Fail now rather than after the coil, and overwrite nothing before there is something to write."""
-        output = self.config.output
-        names = [name for name in (output.events, output.summary) if name and name != "-"]
-        taken = [Path(name).resolve() for name in self._inputs()]
-        for path in map(Path, names):
-            if path.resolve() in taken and not path.is_char_device():
-                raise UserError(f"{path} is named twice and would be overwritten; choose another file for the output")
-            taken.append(path.resolve())
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not path.is_fifo():
-                existed = path.exists()
-                path.open("ab").close()
-                if not existed:
-                    path.unlink()
-        if output.wait_for_subscriber and not output.bind:
-            raise UserError("there is no subscriber to wait for with ZeroMQ off; give --bind an endpoint")
+    def _check_complete(self) -> None:
+        """A camera's run carries on through what fails a replay, which can be run again."""
+        if self.config.source.live:
+            return
+        if self.tally.damage:
+            raise UserError(self.tally.damage)
+        if (lost := self.tally.totals()["events_not_stored"]) and not self.control.stopping:
+            raise UserError(f"{lost} events could not be stored in {self.config.store.dir}; make room and run it again")
 
     def _open_store(self) -> None:
         config, store = self.config, self.config.store
+        if config.output.wait_for_subscriber and not config.output.bind:
+            raise UserError("there is no subscriber to wait for with ZeroMQ off; give --bind an endpoint")
         if store.dir is None and config.source.live:
             store = structs.replace(store, dir=str(platformdirs.user_data_path("stripscan") / "store"))
         kept = store.dir is not None
@@ -141,30 +134,43 @@ class Session(ExitStack):
             return
         folder = Path(store.dir)
         try:
-            log = self.enter_context(closing(Log(folder, config.camera.name)))
-            self.enter_context(exclusive(folder, config.camera.name))
-            if config.output.bind:
-                self.outlet = outlet = self.enter_context(Outlet(config.output, log, self.control, self._obey))
-                self.control.may_start = lambda: outlet.subscribed or not config.output.wait_for_subscriber
-            self._recovered = [Published(events=close_interrupted(log), seq=log.last_seq, so_far=None, faults=[])]
-        except sqlite3.Error as error:
-            raise UserError(f"cannot write to the store in {folder} ({error}); free space or change --out") from error
+            log = self._take_over(folder)
+        except UserError:
+            if not folder.is_dir() or shutil.disk_usage(folder).free > 1 << 20:
+                raise
+            Reserve(folder, store.reserve_mb).spend()  # a full disk must not keep a service from starting
+            log = self._take_over(folder)
+        if config.output.bind:
+            self.outlet = outlet = self.enter_context(Outlet(config.output, log, self.control, self._obey))
+            self.control.may_start = lambda: outlet.subscribed or not config.output.wait_for_subscriber
+        # Someone may train over the model's file, and a restarted worker must not differ from the others.
+        if (model := keep_model(folder, config.detector.model)) and model.exists():
+            detector = structs.replace(config.detector, model=str(model))
+            self.control.restart_config = structs.replace(self.config, detector=detector)
         if kept:
             self._retain(folder)
 
+    def _take_over(self, folder: Path) -> Log:
+        try:
+            with ExitStack() as stack:
+                log = stack.enter_context(closing(Log(folder, self.config.camera.name)))
+                stack.enter_context(exclusive(folder, log.camera))
+                self._recovered = [Published(events=close_interrupted(log), seq=log.last_seq, so_far=None, faults=[])]
+                self.push(stack.pop_all())
+        except sqlite3.Error as error:
+            raise UserError(f"cannot write to the store in {folder} ({error}); free space or change --out") from error
+        return log
+
     def _retain(self, folder: Path) -> None:
-        self.enter_context(retaining(folder, self.config.store))
+        self.enter_context(retaining(folder, self.config.store, self._inputs()))
 
     def _emit(self, batch: Published) -> None:
+        batch.faults += self._outputs.faults
         if self.outlet:
             self.outlet.publish(batch)
         for link in self._links:
             link.publish(batch)
-        if batch.events and (name := self.config.output.events):
-            if self._events_file is None:
-                self._events_file = sys.stdout.buffer if name == "-" else self.enter_context(Path(name).open("wb"))  # noqa: SIM115
-            self._events_file.write(b"".join(body + b"\n" for _, body in batch.events))
-            self._events_file.flush()
+        self._outputs.write_events(batch.events)
 
     def _obey(self, request: StartCoil | EndCoil) -> None:
         if isinstance(request, EndCoil):

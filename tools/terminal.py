@@ -26,6 +26,8 @@ def describe(event: dict[str, Any]) -> str:
     kind = event["type"]
     if kind == "heartbeat":
         return "healthy" if event["healthy"] else f"FAULT {', '.join(event['faults'])}"
+    if kind == "missed":
+        return f"MISSED events {event['first']} to {event['last']}"
     if kind == "coil_start":
         return f"coil {printable(event['coil'])} starts"
     if kind == "coil_end":

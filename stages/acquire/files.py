@@ -16,9 +16,9 @@ from stripscan.stages.acquire.mapped import read_npy, upright
 from stripscan.stages.acquire.recording import is_recording, read_recording
 from stripscan.stages.acquire.settings import Direction
 from stripscan.stages.config import Config
-from stripscan.stages.messages import CoilStart, Gap
+from stripscan.stages.messages import CoilEnd, CoilStart, Gap
 
-Item = CoilStart | Frame | Gap | Pause | None  # None: busy, with nothing to show yet
+Item = CoilStart | CoilEnd | Frame | Gap | Pause | None  # None: busy, with nothing to show yet
 
 
 def open_file(config: Config) -> Iterator[Item]:

@@ -79,7 +79,7 @@ class Live(Source):
         except UserError as error:
             self._error = error  # raised once the rows before it are out
         if stopping or self._error:
-            self._end_coil()
+            self._end_coil(stopped=True)  # only the line can say that a coil is over
             self._feed.close()
         else:
             self._shed()
@@ -159,10 +159,10 @@ class Live(Source):
         if self._recorder:
             self._recorder.start_coil(coil)
 
-    def _end_coil(self) -> None:
+    def _end_coil(self, *, stopped: bool = False) -> None:
         if self._recorder and self._cutter.coil:
-            self._recorder.end_coil(self._cutter.row + self._cutter.pending)
-        self._cutter.end_coil()
+            self._recorder.end_coil(self._cutter.row + self._cutter.pending, stopped=stopped)
+        self._cutter.end_coil(stopped=stopped)
 
     def _take_in(self, items: Iterable[Item]) -> None:
         cutter = self._cutter

@@ -84,7 +84,7 @@ class Recorder:
         self.name: str | None = None  # of the current folder
         self._root, self._min_free_bytes = root, min_free_mb * 2**20
         self._folder: _Folder | None = None
-        self._queue: SimpleQueue[tuple[_Folder, int, Frame | Gap | Pause | None] | None] = SimpleQueue()
+        self._queue: SimpleQueue[tuple[_Folder, int, Frame | Gap | Pause | End] | None] = SimpleQueue()
         self._queued_bytes = self._done_bytes = 0  # each has one writer, so they need no lock
         self._warned: _Folder | None = None
         self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
@@ -105,9 +105,9 @@ class Recorder:
             self._queued_bytes += item.pixels.nbytes
         self._queue.put((self._folder, row, item))
 
-    def end_coil(self, rows: int) -> None:
+    def end_coil(self, rows: int, *, stopped: bool = False) -> None:
         assert self._folder
-        self._queue.put((self._folder, rows, None))
+        self._queue.put((self._folder, rows, End(rows, stopped)))
 
     def close(self) -> None:
         self._queue.put(None)
@@ -126,7 +126,7 @@ class Recorder:
         if folder:
             folder.close()
 
-    def _write(self, folder: _Folder, row: int, item: Frame | Gap | Pause | None) -> None:
+    def _write(self, folder: _Folder, row: int, item: Frame | Gap | Pause | End) -> None:
         if isinstance(item, Frame):
             self._root.mkdir(parents=True, exist_ok=True)
             if shutil.disk_usage(self._root).free < self._min_free_bytes + item.pixels.nbytes:
@@ -138,7 +138,7 @@ class Recorder:
         elif isinstance(item, Gap):
             folder.write(Hole(row, item.rows, item.cause, item.detail[:500], item.estimated))
         else:
-            folder.write(End(row) if item is None else Stop(row))
+            folder.write(item if isinstance(item, End) else Stop(row))
 
     def _warn(self, folder: _Folder, reason: str) -> None:
         if self._warned is not folder:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.acquire.frames import Frame, Pause
-from stripscan.stages.messages import CoilStart, Gap, GapCause
+from stripscan.stages.messages import CoilEnd, CoilStart, Gap, GapCause
 from stripscan.stages.recipe import Recipe
 
 VERSION = 1
@@ -63,7 +63,7 @@ class Stop(Record, tag="line_stop"):
 
 
 class End(Record, tag="end"):
-    pass
+    stopped: bool = False  # the run ended before the coil did
 
 
 _DECODER = msgspec.json.Decoder(Rows | Hole | Stop | End)
@@ -95,7 +95,9 @@ def recorded_coil(folder: Path | str) -> str:
         return ""
 
 
-def read_recording(folder: Path, coil: str | None, recipe: Recipe) -> Iterator[CoilStart | Frame | Gap | Pause | None]:
+def read_recording(
+    folder: Path, coil: str | None, recipe: Recipe
+) -> Iterator[CoilStart | CoilEnd | Frame | Gap | Pause | None]:
     """Yield what the camera gave. The recorded ID and recipe apply unless others are given."""
     manifest = _read_manifest(folder)
     if recipe == Recipe():
@@ -117,6 +119,7 @@ def read_recording(folder: Path, coil: str | None, recipe: Recipe) -> Iterator[C
                 rows, row = record.rows - seen, record.row0 + record.rows
                 yield Gap(row0=0, rows=rows, cause=record.cause, detail=record.detail, estimated=record.estimated)
             elif isinstance(record, End):
+                yield CoilEnd(stopped=record.stopped)
                 return
             else:
                 yield Pause() if isinstance(record, Stop) else None

@@ -158,6 +158,9 @@ class Replay(Source):
             if isinstance(item, CoilStart):
                 cutter.start_coil(item)
                 cutter.layout = None
+            elif isinstance(item, CoilEnd):
+                cutter.end_coil(stopped=item.stopped)
+                return
             elif isinstance(item, Gap):
                 cutter.add_gap(item)
             elif isinstance(item, Pause):

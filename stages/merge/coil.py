@@ -16,6 +16,8 @@ from stripscan.stages.recipe import Recipe
 ANNOUNCE_GAP_NS = 1_000_000_000
 CONTRAST_BANDS = 5  # the smallest detectable contrast is a median over this many, so one rough band is no fault
 PICTURE_FAULTS = {"lighting", "saturated"}
+# These come as many short gaps, none open for long, so each drops health for a second.
+STUTTERS = {"overload", "lost_frames", "incomplete_frame"}
 
 
 class OpenGap(Struct):
@@ -34,6 +36,7 @@ class Coil(Struct, kw_only=True):
     repeats: Repeats = field(default_factory=Repeats)
     grader: Grader = field(default_factory=Grader)
     gap: OpenGap | None = None
+    stutter: Gap | None = None
     estimated: bool = False
     width_sum_px: float = 0
     width_rows: int = 0
@@ -43,6 +46,8 @@ class Coil(Struct, kw_only=True):
 
     def add(self, span: Findings | Gap) -> None:
         self._check_follows(span)
+        if self.stutter and span.arrived_ns - self.stutter.arrived_ns >= ANNOUNCE_GAP_NS:
+            self.stutter = None
         if isinstance(span, Gap):
             self._add_gap(span, span.arrived_ns)
             self._report(self.defects.add(Findings(row0=span.row0, rows=span.rows, width=0), self.recipe))
@@ -91,6 +96,8 @@ class Coil(Struct, kw_only=True):
         faults = ["low_sensitivity"] if self.contrasts and self._contrast > self.recipe.contrast_limit else []
         if self.gap and (self.gap.announced or self.gap.gap.cause in PICTURE_FAULTS):
             faults.append(f"gap:{self.gap.gap.cause}")
+        elif self.stutter:
+            faults.append(f"gap:{self.stutter.cause}")
         return faults
 
     @property
@@ -127,6 +134,8 @@ class Coil(Struct, kw_only=True):
         self.estimated |= gap.estimated
         self.totals.rows_total += gap.rows
         self.totals.rows_uninspected += gap.rows
+        if gap.cause in STUTTERS:
+            self.stutter = structs.replace(gap, arrived_ns=now_ns, detail="")
         if gap.cause in PICTURE_FAULTS:
             self._note_fault(f"gap:{gap.cause}")
         if not self.gap.announced and now_ns - self.gap.gap.arrived_ns >= ANNOUNCE_GAP_NS:

@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -11,11 +12,15 @@ import zmq
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.publish import keys as curve
+from stripscan.stages.publish.log import now
+from stripscan.stages.publish.requests import ONLOOKER
 from stripscan.stages.publish.settings import DEFAULT_ENDPOINT
 
 log = logging.getLogger(__name__)
 Event = dict[str, Any]
 REPLY_S = 2.0
+ATTEMPTS = 3
+MAX_HELD = 10_000
 MAX_EVENT_BYTES = 1 << 20
 
 
@@ -37,7 +42,8 @@ class Client:
         self.endpoint, self.seq, self.stream = endpoint, seq, stream
         self._keys = keys
         self._control: str | None = None
-        self._retry_s = 0.0
+        self._retry_s, self._failures = 0.0, 0
+        self._held: deque[Event] = deque(maxlen=MAX_HELD)  # heard, but waiting for earlier ones
         self._context = zmq.Context()
         self._socket = self._connect(zmq.SUB, endpoint)
         self._socket.subscribe(b"")
@@ -57,7 +63,8 @@ class Client:
     def events(self, *, heartbeats: bool = False, timeout_s: float | None = None) -> Iterator[Event]:
         """Yield events until the pipeline has been silent for ``timeout_s``, or for ever.
 
-        An event that could not be stored has no ``seq``; it is yielded as it comes.
+        An event that could not be stored has no ``seq``; it is yielded as it comes. Nor has one of the type
+        ``missed``, which stands for the events ``first`` to ``last`` if the pipeline will not give them out.
         """
         while self._socket.poll(None if timeout_s is None else round(timeout_s * 1000)):
             event: Event = json.loads(self._socket.recv_multipart()[-1])
@@ -68,11 +75,9 @@ class Client:
                     yield event
             elif event["seq"] is None:
                 yield event
-            elif self._control and self.seq is not None:
-                yield from self._catch_up(event["seq"] - 1)
-                if event["seq"] == self.seq + 1:
-                    self.seq += 1
-                    yield event
+            elif self._control:
+                self._held.append(event)
+                yield from self._catch_up(event["seq"])
 
     def start_coil(self, coil: str, recipe: str | None = None) -> None:
         """End the open coil and start this one, optionally with another recipe."""
@@ -82,14 +87,17 @@ class Client:
         self._command({"type": "coil_end"})
 
     def _follow(self, heartbeat: Event) -> None:
+        if (control := self._control_of(heartbeat), heartbeat["stream"]) == (self._control, self.stream):
+            return
         if self.stream not in (None, heartbeat["stream"]):
             self.seq = 0  # another store, which counts afresh
         elif self.seq is None:
             self.seq = heartbeat["coil_seq"]
-        control = self._control_of(heartbeat)
-        if control != self._control:
-            self._retry_s = 0
-        self.stream, self._control = heartbeat["stream"], control
+        elif self.seq > heartbeat["seq"]:  # as when a store is restored from a backup
+            log.warning("the pipeline is at event %d, not past %d; starting at its coil", heartbeat["seq"], self.seq)
+            self.seq = heartbeat["coil_seq"]
+        self.stream, self._control, self._retry_s, self._failures = heartbeat["stream"], control, 0, 0
+        self._held.clear()
 
     def _control_of(self, heartbeat: Event) -> str:
         control: str = heartbeat["control"]
@@ -99,23 +107,41 @@ class Client:
         return f"tcp://{curve.host_of(self.endpoint)}:{control.rpartition(':')[2]}"
 
     def _catch_up(self, last: int) -> Iterator[Event]:
-        while self._control and self.seq is not None and self.seq < last and time.monotonic() >= self._retry_s:
-            frames = self._ask(self._control, {"type": "catch_up", "after": self.seq})
-            if not frames or not frames[0]["ok"] or frames[0]["stream"] != self.stream:
-                # Later events are held back meanwhile, and fetched too.
-                log.warning("cannot catch up from %s yet; from another computer that needs keys", self._control)
-                self._retry_s = time.monotonic() + REPLY_S
+        """Yield the events up to ``last``, from those heard and from the store."""
+        assert self._control
+        assert self.seq is not None
+        while self.seq < last:
+            if self._held and self._held[0]["seq"] <= self.seq + 1:
+                if (event := self._held.popleft())["seq"] > self.seq:
+                    self.seq += 1
+                    yield event
+            elif self._failures >= ATTEMPTS:  # new alarms matter more than old ones that cannot be had
+                first, self.seq = self.seq + 1, self._held[0]["seq"] - 1 if self._held else last
+                self._failures = 0
+                yield {"type": "missed", "seq": None, "time": now(), "first": first, "last": self.seq}
+            elif time.monotonic() < self._retry_s:
                 return
-            for event in frames[1:]:
-                self.seq = event["seq"]
-                yield event
-            if len(frames) == 1:  # retention has deleted them
-                self.seq = max(last, frames[0]["seq"])
+            elif (page := self._fetch(self._control)) is not None:
+                for event in page:
+                    self.seq = event["seq"]
+                    yield event
+                if not page:  # retention has deleted them
+                    self.seq = last
+
+    def _fetch(self, control: str) -> list[Event] | None:
+        frames = self._ask(control, {"type": "catch_up", "after": self.seq})
+        if frames and frames[0]["ok"] and frames[0]["stream"] == self.stream:
+            self._failures = 0
+            return frames[1:]
+        # The pause lets heartbeats from a run that has since ended drain away, so that only a live one fails thrice.
+        log.warning("cannot catch up from %s; from another computer that needs keys", control)
+        self._retry_s, self._failures = time.monotonic() + 1, self._failures + 1
+        return None
 
     def _command(self, request: Event) -> None:
         # A subscription of its own gets a fresh heartbeat, and takes no event from `events`.
         with self._connect(zmq.SUB, self.endpoint) as socket:
-            socket.subscribe(b"heartbeat")
+            socket.subscribe(ONLOOKER)
             control = self._control_of(json.loads(socket.recv_multipart()[-1])) if socket.poll(5000) else None
         frames = self._ask(control, request) if control else []
         if not frames:

@@ -19,13 +19,21 @@ from stripscan.pipeline.errors import UserError
 from stripscan.stages.events import Heartbeat, Published
 from stripscan.stages.publish import keys
 from stripscan.stages.publish.log import Log, encode, now
-from stripscan.stages.publish.requests import MAX_REQUEST_BYTES, PAGE, AnyRequest, CatchUp, EndCoil, Reply, StartCoil
+from stripscan.stages.publish.requests import (
+    MAX_REQUEST_BYTES,
+    ONLOOKER,
+    PAGE,
+    AnyRequest,
+    CatchUp,
+    EndCoil,
+    Reply,
+    StartCoil,
+)
 from stripscan.stages.publish.settings import OutputSettings
 
 HEARTBEAT_S = 1.0
 LAST_CALL_S = 0.3  # after the run, how long a subscriber has to ask for what it missed
 LINGER_S = 5
-ONLOOKER = b"heart"  # a subscription that gets the heartbeats, but is no subscriber to wait for
 
 
 class Outlet(ExitStack):
@@ -126,8 +134,8 @@ class Outlet(ExitStack):
             request = msgspec.json.decode(body, type=AnyRequest)
             if isinstance(request, CatchUp):
                 events = self._log.read(request.after, reply.seq, PAGE)
-            elif self._closing.is_set():
-                raise UserError("the run has ended")
+            elif self._closing.is_set() or self._run.stopping:
+                raise UserError("the run is ending")
             else:
                 self._obey(request)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, UserError, sqlite3.Error) as error:

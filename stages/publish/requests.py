@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 MAX_REQUEST_BYTES = 65536
 PAGE = 500
+ONLOOKER = b"heart"  # a subscription that gets the heartbeats, but is no subscriber to wait for
 
 
 class Request(Struct, tag_field="type", forbid_unknown_fields=True):

@@ -1,6 +1,6 @@
 """The publish stage: numbers events and makes them durable. Only then may the outlet send them."""
 
-import hashlib
+import math
 import shutil
 import sqlite3
 import time
@@ -15,6 +15,7 @@ from stripscan.stages.config import Config
 from stripscan.stages.events import CoilEnded, CoilStarted, Published, Report
 from stripscan.stages.publish.crops import write_crop
 from stripscan.stages.publish.log import Log, encode, now, topic
+from stripscan.stages.publish.models import keep_model
 from stripscan.stages.publish.reserve import Reserve
 
 PROGRESS_EVERY_S = 1.0
@@ -37,7 +38,9 @@ class Publish(Stage[Report, Published]):
         self._progress_s = 0.0
         if self._log:
             self._reserve = Reserve(self._log.folder, config.store.reserve_mb)
-            self._model = _keep_model(self._log.folder, config.detector.model)
+            self._model = copy.name if (copy := keep_model(self._log.folder, config.detector.model)) else None
+            # Another program may hold the store's lock. Waiting for it must not look like a hang.
+            self._patience_s = min(1.5 if config.source.live else 10, (config.runtime.hang_s or math.inf) / 2)
 
     def process(self, message: Report) -> Published:
         state, stamp = self._state, now() if message.events else ""
@@ -78,13 +81,14 @@ class Publish(Stage[Report, Published]):
             return []
         started = next((event for event in report.events if isinstance(event, CoilStarted)), None)
         config = started and encode(structs.replace(self._config, recipe=started.recipe))
+        log.db.execute(f"PRAGMA busy_timeout = {0 if self._state.failing else round(self._patience_s * 1000)}")
         while True:
             try:
                 encoded = log.write(report.events, report.so_far, config, self._model)
                 break
-            except sqlite3.Error:
+            except sqlite3.Error as error:
                 self._room_for_crops = False
-                if not self._reserve.spend():
+                if error.sqlite_errorname.startswith("SQLITE_BUSY") or not self._reserve.spend():
                     self._state.failing = True
                     return None
         self._state.failing, self._unsynced = False, True
@@ -92,8 +96,11 @@ class Publish(Stage[Report, Published]):
 
     def flush(self) -> None:
         if self._log and self._unsynced:
-            self._log.sync()
             self._unsynced = False
+            try:
+                self._log.sync()
+            except OSError:  # the disk is failing, and alarms must still go out
+                self._state.failing = True
 
     def checkpoint(self) -> bytes:
         return pack(self._state)
@@ -111,16 +118,3 @@ def _note_losses(report: Report, not_stored: int) -> None:
         if isinstance(totals, CoilEnded) and not_stored:
             totals.events_not_stored = not_stored
             totals.withhold("some events could not be stored")
-
-
-def _keep_model(store: Path, model: str | None) -> str | None:
-    """Copy the model into the store under its SHA-256, and return that."""
-    if model is None or not Path(model).is_file():  # the detector says what is wrong with it
-        return None
-    content = Path(model).read_bytes()
-    copy = store / "models" / hashlib.sha256(content).hexdigest()
-    with suppress(OSError):  # a full disk must not stop inspection; the hash still names the model
-        if not copy.exists() or copy.stat().st_size != len(content):
-            copy.parent.mkdir(exist_ok=True)
-            copy.write_bytes(content)
-    return copy.name

@@ -75,9 +75,10 @@ def test_only_the_message_that_kills_every_worker_is_salvaged(start):
     assert list(messages) == expected(lost={7, 8})
 
 
-def test_a_stage_that_can_never_go_on_ends_the_run(start):
-    messages, _ = start(Config(faults=[("accumulate", 7, "poison")]))
-    with pytest.raises(UserError, match="accumulate process was killed by signal 9"):
+@pytest.mark.parametrize("stage", ["count", "add", "accumulate"])
+def test_a_stage_that_can_never_go_on_ends_the_run(start, stage):
+    messages, _ = start(Config(faults=[(stage, number, "poison") for number in range(7, 60)]))
+    with pytest.raises(UserError, match=f"{stage} process was killed by signal 9"):
         list(messages)
 
 

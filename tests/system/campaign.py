@@ -20,7 +20,6 @@ from pathlib import Path
 
 import psutil
 
-from stripscan.tools.api import Client
 from stripscan.tools.endless import looping_coil
 from stripscan.tools.generate import match
 from tests.camera import Camera
@@ -28,6 +27,7 @@ from tests.system.running import (
     PATIENCE_S,
     fill,
     free_endpoint,
+    heartbeat,
     is_gone,
     of_type,
     read_lines,
@@ -120,8 +120,7 @@ class Campaign(ExitStack):
         goal, deadline_s = self.camera.rows_sent + 400, time.monotonic() + PATIENCE_S
         while True:
             assert self.run.poll() is None, (self.folder / "log").read_text()
-            with Client(self.endpoint, seq=2**60) as client:  # a new subscription gets a heartbeat at once
-                beat = next(e for e in client.events(heartbeats=True, timeout_s=PATIENCE_S) if e["type"] == "heartbeat")
+            beat = heartbeat(self.endpoint)
             if beat["healthy"] and beat["rows_total"] >= goal:
                 return
             assert time.monotonic() < deadline_s, beat

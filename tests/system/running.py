@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import zmq
 
 COMMAND = str(Path(sys.executable).with_name("stripscan"))
 PATIENCE_S = 300  # a first run compiles
@@ -84,6 +85,15 @@ def wait_until(condition, timeout_s=PATIENCE_S):
         assert time.monotonic() < deadline_s, "timed out"
         time.sleep(0.02)
     return result
+
+
+def heartbeat(endpoint):
+    """A fresh one, as each new subscription gets."""
+    with zmq.Context() as context, context.socket(zmq.SUB) as socket:
+        socket.linger, socket.rcvtimeo = 0, PATIENCE_S * 1000
+        socket.connect(endpoint)
+        socket.subscribe(b"heartbeat")
+        return json.loads(socket.recv_multipart()[1])
 
 
 def is_gone(process):

@@ -66,6 +66,32 @@ def test_a_late_stalled_and_restarted_listener_prints_every_event_once(strip, tm
     assert read_lines(heard) == read_lines(log)
 
 
+def test_a_client_that_cannot_catch_up_or_is_ahead_says_so_and_still_gets_new_events(strip, tmp_path, caplog):
+    endpoint, log = f"ipc://{tmp_path}/e", tmp_path / "events.jsonl"
+    with started("run", strip, "--bind", endpoint, "--line-rate=1000", "--events", log):
+        wait_until(lambda: len(read_lines(log)) > 3)
+        with Client(endpoint, seq=5000) as client:
+            assert next(iter(client))["seq"] == 1
+            assert "not past 5000" in caplog.text
+        (tmp_path / "e.control").unlink()
+        with Client(endpoint) as client:
+            missed, *later = islice(client, 4)
+    assert (missed["type"], missed["first"]) == ("missed", 1)
+    assert [event["seq"] - missed["last"] for event in later] == [1, 2, 3]
+
+
+def test_a_locked_store_does_not_silence_alarms(strip, tmp_path):
+    endpoint, options = free_endpoint(), ("--line-rate=1500", "--set=runtime.hang_s=3", "--out", tmp_path)
+    with started("run", strip, "--bind", endpoint, *options), Client(endpoint) as client:
+        alarms = (event for event in client.events(timeout_s=PATIENCE_S) if event["type"] == "alarm")
+        assert next(alarms)["durable"]
+        with closing(sqlite3.connect(tmp_path / "stripscan.db", isolation_level=None)) as db:
+            db.execute("BEGIN IMMEDIATE")
+            assert any(not alarm["durable"] for alarm in alarms)
+        assert any(alarm["durable"] for alarm in alarms)
+    assert (tmp_path / "reserve").exists()
+
+
 def test_coils_and_recipes_change_while_running(strip, tmp_path):
     endpoint, log = free_endpoint(), tmp_path / "events.jsonl"
     (tmp_path / "coarse.toml").write_text("[recipe]\nmin_area_px = 100000\n")

@@ -5,13 +5,13 @@ from pathlib import Path
 from stripscan.pipeline.control import Control
 from stripscan.pipeline.supervisor import run_processes
 from stripscan.stages.graph import GRAPH
-from stripscan.tools.api import load_config
+from stripscan.tools.api import Client, load_config
 from stripscan.tools.endless import looping_coil
 from stripscan.tools.generate import match
 from tests.camera import Camera
 from tests.system.campaign import ENDINGS, FAULTS, Campaign
 from tests.system.poison import POISONED_ROW
-from tests.system.running import of_type, read_lines, started, wait_until
+from tests.system.running import events_of, free_endpoint, heartbeat, of_type, read_lines, started, wait_until
 
 COIL = looping_coil(800, 0.3, seed=2, megapixels=3)
 
@@ -59,6 +59,19 @@ def test_suspects_that_the_detector_cannot_reach_are_reported_as_degraded(tmp_pa
     assert all(defect["degraded"] for defect in defects)
     assert (events[-1]["rows_inspected"], events[-1]["tiles_analysed"]) == (COIL.rows, 0)
     assert events[-1]["rows_degraded"] > 0
+
+
+def test_a_coil_that_is_still_passing_at_a_stop_is_not_passed_and_a_bad_events_file_stops_nothing(tmp_path):
+    clean = replace(COIL, defects=()).render(0, COIL.rows)
+    camera, endpoint = Camera(tmp_path / "SN1", clean, line_rate_hz=2000, loop=True), free_endpoint()
+    options = "--bind", endpoint, "--out", tmp_path, "--events=/dev/full", "--set=source.record=true"
+    with started("run", *camera.arguments, *options) as run, Client(endpoint) as client:
+        wait_until(lambda: "events_file_failing" in heartbeat(endpoint)["faults"] and camera.rows_sent > 1000)
+        run.terminate()
+        end = next(event for event in client.events(timeout_s=60) if event["type"] == "coil_end")
+        assert run.wait() == 0
+    replayed = events_of(next((tmp_path / "recordings").iterdir()))[-1]
+    assert (end["interrupted"], end["grade"]) == (replayed["interrupted"], replayed["grade"]) == (True, "hold")
 
 
 def test_rows_that_cannot_even_be_screened_are_a_gap_until_the_line_slows(tmp_path):

@@ -1,4 +1,3 @@
-import os
 import sqlite3
 from contextlib import closing
 
@@ -17,13 +16,17 @@ from stripscan.tools.retention import Retention
 def store(tmp_path):
     """Three coils, the oldest protected, each with 4 MB of crops; and a newer recording of 4 MB."""
     picture = Coil(width=600, rows=600).with_suspect_share(0.3).render(0, 600)
-    for age, coil in enumerate("ABC"):
+    for coil in "ABC":
         config = load_config(overrides={"store.dir": tmp_path, "source.coil": coil, "store.reserve_mb": 0})
         folder = tmp_path / "crops" / list(inspect(picture, config))[-1]["inspection"] / "0"
         (folder / coil).write_bytes(bytes(4 << 20))
-        os.utime(folder, (age, age))
+        (folder.parent / "size").unlink()  # noted before the file above was added
     (tmp_path / "recordings/r").mkdir(parents=True)
     (tmp_path / "recordings/r/R").write_bytes(bytes(4 << 20))
+    (tmp_path / "recordings/r/recording.json").write_text("{}")
+    for name in "recordings/mine/coil.mkv", "crops/labelled/0/scratch.png", "notes":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(bytes(9 << 20))
     assert main(["protect", str(tmp_path), "A"]) == 0
     return tmp_path
 
@@ -40,6 +43,13 @@ def test_recordings_go_first_then_the_oldest_crops_and_never_records_or_protecte
     for max_mb, files in (18, "ABCR"), (14, "ABC"), (10, "AC"), (0, "A"):
         Retention(store, StoreSettings(max_mb=max_mb, min_free_mb=0)).sweep()
         assert kept(store) == (files, "ABC")
+
+
+def test_a_users_own_files_and_the_recording_being_replayed_stay(store):
+    Retention(store, StoreSettings(max_mb=0), [str(store / "recordings/r")]).sweep()
+    assert kept(store)[0] == "AR"
+    assert (store / "recordings/mine/coil.mkv").exists()
+    assert (store / "crops/labelled/0/scratch.png").exists()
 
 
 def test_a_short_disk_sheds_too(store):

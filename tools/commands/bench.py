@@ -30,6 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     line = config_from_arguments(args)
+    if line.lanes:
+        raise UserError("bench measures one camera; leave out the lanes, and give --width as the sum of their widths")
     width = args.width if args.width is not None else len(line.calibration.flat) or 4096
     mm_per_row = args.resolution if args.resolution is not None else line.recipe.mm_per_row or 0.25
     if not TILE <= width <= MAX_WIDTH:

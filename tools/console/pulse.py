@@ -16,7 +16,7 @@ from stripscan.pipeline.errors import UserError
 from stripscan.stages.events import Heartbeat
 from stripscan.stages.publish import keys
 from stripscan.stages.publish.client import MAX_EVENT_BYTES
-from stripscan.stages.publish.outlet import ONLOOKER
+from stripscan.stages.publish.requests import ONLOOKER
 from stripscan.tools.report.store import Store, reading
 
 LOOK_EVERY_S = 0.5  # for runs that have started, or moved to another endpoint

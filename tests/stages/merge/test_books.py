@@ -121,6 +121,12 @@ def test_a_gap_still_growing_after_a_second_is_announced_and_drops_health():
     assert [bool(report.faults) for report in reports] == [False, False, False, True, True, True, False, False]
 
 
+def test_short_gaps_one_after_another_keep_health_down():
+    spans = [band(i, arrived_ns=i * SECOND // 4) for i in range(14)]
+    spans[0:10:2] = [Gap(row0=s.row0, rows=200, arrived_ns=s.arrived_ns, cause="overload") for s in spans[0:10:2]]
+    assert [report.faults for report in merged(spans)[1:-1]] == [["gap:overload"]] * 12 + [[]] * 2
+
+
 def test_a_stretch_too_rough_to_inspect_is_a_fault_but_one_band_is_not():
     def end(contrasts):
         return events(merged([band(i, min_contrast=c) for i, c in enumerate(contrasts)]), CoilEnded)[0]

@@ -1,0 +1,72 @@
+"""The files that a run writes for its user: events and the summary."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable
+from io import FileIO
+from pathlib import Path
+from typing import Any
+
+from stripscan.pipeline.errors import UserError
+from stripscan.stages.publish.settings import OutputSettings
+
+log = logging.getLogger(__name__)
+
+
+class Outputs:
+    """Checks the files at once, rather than after the coil, but overwrites none before there is something to write.
+
+    A live run appends to its events file, since a service restarts, and carries on if it cannot.
+    """
+
+    def __init__(self, settings: OutputSettings, inputs: Iterable[str], *, live: bool) -> None:
+        self._settings, self._live = settings, live
+        self._events: FileIO | None = None
+        self._cut_short = False
+        self.faults: list[str] = []
+        if settings.events == settings.summary == "-":
+            raise UserError("standard output holds only events; give --summary a file")
+        taken = [Path(name).resolve() for name in inputs]
+        for path in (Path(name) for name in (settings.events, settings.summary) if name and name != "-"):
+            if path.resolve() in taken and not path.is_char_device():
+                raise UserError(f"{path} is named twice and would be overwritten; choose another file for the output")
+            taken.append(path.resolve())
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.is_fifo():
+                existed = path.exists()
+                path.open("ab").close()
+                if not existed:
+                    path.unlink()
+
+    def write_events(self, events: list[tuple[str, bytes]]) -> None:
+        if not events or not (name := self._settings.events):
+            return
+        lines = b"\n" * self._cut_short + b"".join(body + b"\n" for _, body in events)
+        try:
+            if self._events is None:
+                mode = "a" if self._live else "w"
+                self._events = FileIO(sys.stdout.fileno(), "w", closefd=False) if name == "-" else FileIO(name, mode)
+            while lines:
+                written = self._events.write(lines)
+                self._cut_short, lines = not lines[:written].endswith(b"\n"), lines[written:]
+            self.faults = []
+        except OSError as error:
+            if name == "-" and isinstance(error, BrokenPipeError):
+                raise
+            problem = f"cannot write events to {name} ({error.strerror}); make room, or change --events"
+            if not self._live:
+                raise UserError(problem) from error
+            if not self.faults:
+                log.warning("%s", problem)
+            self.faults = ["events_file_failing"]
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        if self._settings.summary == "-":
+            print(json.dumps(summary, indent=2))
+        elif self._settings.summary:
+            Path(self._settings.summary).write_text(json.dumps(summary, indent=2) + "\n")
+
+    def close(self) -> None:
+        if self._events:
+            self._events.close()
