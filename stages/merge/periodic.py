@@ -134,13 +134,13 @@ class Repeats(Struct):
                         chain = [head, *(lane[index] for index in links)]
                         if (chance := self._chance(chain, leeway, lane, width_px)) < best[0]:
                             best = chance, chain, turns[-1]
-        _, chain, turns = best
+        _, chain, whole_turns = best
         if not chain:
             self._remember(head, lane)
             return None
         self.marks = [mark for mark in self.marks if mark not in chain]
         self.found += 1
-        self.trains.append(Train(self.found, chain[-1], head, turns, len(chain)))
+        self.trains.append(Train(self.found, chain[-1], head, whole_turns, len(chain)))
         return self.trains[-1]
 
     def _chance(self, chain: list[Mark], leeway_rows: list[float], lane: list[Mark], width_px: int) -> float:

@@ -6,6 +6,7 @@ import subprocess
 import time
 from contextlib import closing
 
+import numpy as np
 import psutil
 import pytest
 from playwright.sync_api import expect
@@ -232,6 +233,21 @@ def test_the_console_has_keys_is_no_subscriber_and_may_die(strip, tmp_path):
             assert any(event["type"] == "defect" for event in client.events(timeout_s=PATIENCE_S))
         process.terminate()
         assert process.wait() == 0
+
+
+def test_a_line_s_cameras_take_their_health_from_its_heartbeat(strip, tmp_path):
+    np.save(tmp_path / "dark.npy", np.zeros((20_000, 640), np.uint8))
+    lanes = [("top", strip), ("bottom", tmp_path / "dark.npy")]
+    tables = [f'[[lanes]]\nname = "{side}"\nside = "{side}"\nsource.path = "{path}"\n' for side, path in lanes]
+    (tmp_path / "line.toml").write_text("".join(tables))
+    with with_console(*run(f"--config={tmp_path / 'line.toml'}", tmp_path / "store", "--console=0")) as (_, url):
+
+        def healthy():
+            return {name: one["beat"] and one["beat"]["healthy"] for name, one in ask(url, "live")["cameras"].items()}
+
+        wait_until(lambda: healthy() == {"camera": False, "top": True, "bottom": False})
+        assert ask(url, "live")["camera"] == "camera"
+        assert wait_until(lambda: ask(url, "preview?camera=top"), 30)["still"]["width"] == 640
 
 
 def test_the_demo_serves_until_interrupted(tmp_path):

@@ -19,7 +19,8 @@ Entry = dict[str, Any]
 
 def waiting(store: Store, notes: Notes, tables: Tables, camera: str) -> tuple[int, list[Entry]]:
     """How many there are, and the most urgent, newest first. A defect that grows more severe alarms again."""
-    count, entries, cleared = 0, [], notes.cleared(camera)
+    count, cleared = 0, notes.cleared(camera)
+    entries: list[Entry] = []
     for age, inspection in enumerate(store.inspections(camera=camera, limit=COILS)):
         seen = notes.acknowledged(inspection.id)
         found = [entry for entry in _roll_marks(inspection) if entry["id"] not in seen]

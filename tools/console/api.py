@@ -194,7 +194,7 @@ class Api:
         coil = CoilRecord(store, _located(request, store)[0].inspection, options.from_tail)
         other = CoilRecord(store, store.inspection(options.compare), options.from_tail) if options.compare else None
         # Spooled, so that a slow download does not hold the store's snapshot open.
-        file = _spooled(write(coil, other and Comparison(coil, other)))
+        file = _spooled(write(coil, Comparison(coil, other) if other else None))
         name = f"{file_stem(coil.inspection.coil)}-{file_stem(coil.inspection.id)}.{suffix}"
         return _download(file, media_type, "inline" if suffix == "html" else "attachment", name)
 

@@ -10,7 +10,8 @@ import { liveView } from "./views/live.js";
 import { reviewView } from "./views/review.js";
 import { setupView } from "./views/setup.js";
 
-// A view fills `main` and may return {onLive(state), onKey(event)}. One with `onLive` is polled for faster.
+// A view fills `main` and may return {onLive(state), onKey(event)}. One with `onLive` is polled for faster,
+// except while it sets `snapshots`.
 const VIEWS = { live: liveView, setup: setupView, history: historyView, coil: coilView, review: reviewView };
 const QUICK_MS = 500;
 const SLOW_MS = 1000;
@@ -78,7 +79,7 @@ async function poll() {
   for (;;) {
     const woken = new Promise((resolve) => {
       wake = resolve;
-      setTimeout(resolve, view.onLive && !document.hidden ? QUICK_MS : SLOW_MS);
+      setTimeout(resolve, view.onLive && !view.snapshots && !document.hidden ? QUICK_MS : SLOW_MS);
     });
     try {
       state = await get("live", { camera }, { signal: AbortSignal.timeout(10 * PATIENCE_MS) });

@@ -139,10 +139,12 @@ export class CoilMap extends Plot {
     for (const mark of coil.totals.roll_marks) this.#rollMark(mark);
     const groups = SEVERITIES.map(() => []);
     for (const i of this.visible()) groups[defects.severity(i)].push(i);
-    groups.forEach((group, severity) => (group.length > MAX_MARKERS ? this.#density(group, severity) : this.#markers(group, severity)));
+    groups.forEach((group, severity) => group.length > MAX_MARKERS && this.#density(group, severity));
     const unseen = coil.totals.interrupted ? [{ rows: [length, Infinity], cause: "interrupted" }] : [];
     const gaps = coil.gaps.map((gap) => (gap.open ? { ...gap, rows: [gap.rows[0], length] } : gap));
     paintGaps(this, [...gaps, ...unseen], this.xOf);
+    // Over the gaps, since another of a line's cameras may have seen a defect there.
+    groups.forEach((group, severity) => group.length <= MAX_MARKERS && this.#markers(group, severity));
     if (!coil.ended) this.box(this.xOf(length) - 1, this.top, 2, this.height, "accent");
     this.#selection();
   }

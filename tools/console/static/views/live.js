@@ -27,8 +27,8 @@ export function liveView(main, _, refresh) {
   map.canvas.className = "current";
   main.append(
     figures.element,
-    panel("Strip", h("div.push", legend("critical", "major", "minor")), strip.element),
-    panel("Coil map", [h("div.push", legend("periodic", "gap")), windows], map.element),
+    panel("Strip", null, strip.element),
+    panel("Coil map", [h("div.push", legend("critical", "major", "minor", "periodic", "gap")), windows], map.element),
     h("div.side", alarms.element, stages.element),
     panel("Latest defects", null, crops),
   );
@@ -69,12 +69,15 @@ export function liveView(main, _, refresh) {
     if (coil) showCrops(coil);
     else [map.coil, crops.textContent] = [null, ""];
     await strip.update(state);
+    main.classList.toggle("line", strip.isLine);
+    view.snapshots = pulse?.rows_per_s > strip.rowsShown; // nothing is left to follow from one picture to the next
     if (look === drawn) return;
     drawn = look;
     if (coil) showMap(coil);
     for (const plot of [map, strip]) plot.redraw();
   }
-  return { onLive };
+  const view = { onLive };
+  return view;
 }
 
 class Figures {
