@@ -80,6 +80,14 @@ def halve_cols(grid: np.ndarray) -> np.ndarray:
     return halved
 
 
+@kernel()
+def _surround_at(surround: np.ndarray, row: int, col: int) -> int:
+    """The surround at the corner between four pixels."""
+    above, below, left, right = (row - 1) // SURROUND, row // SURROUND, (col - 1) // SURROUND, col // SURROUND
+    level: int = (surround[above, left] + surround[above, right] + surround[below, left] + surround[below, right]) // 4
+    return level
+
+
 @kernel((_GRID, int64, int64, _GRID, int64, int64))
 def sample_windows(grid: np.ndarray, rows: int, cols: int, surround: np.ndarray, count: int, lag: int) -> np.ndarray:
     """|window - surround| at up to ``count`` scattered places on the strip. A window is 2×2 blocks of rows × cols.
@@ -96,7 +104,7 @@ def sample_windows(grid: np.ndarray, rows: int, cols: int, surround: np.ndarray,
         if lag:
             other = (grid[i + lag, j] + grid[i + lag, j + 1] + grid[i + lag + 1, j] + grid[i + lag + 1, j + 1]) // 4
         else:
-            other = surround[(i + 1) * rows // SURROUND, (j + 1) * cols // SURROUND]
+            other = _surround_at(surround, (i + 1) * rows, (j + 1) * cols)
         samples[taken] = abs((grid[i, j] + grid[i, j + 1] + grid[i + 1, j] + grid[i + 1, j + 1]) // 4 - other)
         taken += 1
     return samples[:taken]
@@ -156,7 +164,7 @@ def mark_windows(
             if abs(sums[j]) <= limits[j]:
                 continue
             mean = sums[j] // 4
-            against = mean - surround[(i + 1) * rows // SURROUND, (j + 1) * cols // SURROUND]
+            against = mean - _surround_at(surround, (i + 1) * rows, (j + 1) * cols)
             ratio = (min(mean, against) if mean > 0 else -max(mean, against)) / (ONE * thresholds[j // lane_blocks])
             if ratio >= WEAK:
                 marked += 1

@@ -18,8 +18,9 @@ _SAMPLES = 1024
 # |x| of a standard normal x stays below each of these with the probability that names it.
 _NORMAL_25, _NORMAL_35, _NORMAL_70, _NORMAL_97 = 0.319, 0.454, 1.036, 2.17
 _LEAST_SIGMA = 0.004  # below this, the tail is quantisation
-_TAIL_SLACK = 0.04  # the sampling error of the tail's weight
-_MAX_CLUTTER = 1.35
+_TAIL_SLACK = 0.02  # the sampling error of the tail's weight
+_BROAD_FACTOR = 2.5
+_MAX_CLUTTER = 1.45
 _MAX_LANE_FACTOR = 2.5
 _CROP_SIGMAS = 6.0  # a crop has few windows, so few chances of a false alarm
 
@@ -62,7 +63,7 @@ class Screen:
             sigma = _quantile(samples, 0.7) / _NORMAL_70
             if index == BROAD:
                 # The surround takes in some of this window's noise, but without it a patch may be most of the samples.
-                sigma = min(_quantile(self._samples(index, self._nothing), 0.25) / _NORMAL_25, 1.6 * sigma)
+                sigma = min(_quantile(self._samples(index, self._nothing), 0.25) / _NORMAL_25, _BROAD_FACTOR * sigma)
             else:
                 harmless = samples[: samples.searchsorted(np.int32(WEAK * ONE * max(window.floor, SIGMAS * sigma)))]
                 tails.append(_quantile(harmless, 0.97) / _NORMAL_97 / max(sigma, _LEAST_SIGMA))

@@ -22,14 +22,14 @@ class Window(NamedTuple):
 WINDOWS = (
     Window(4, 4, 0.18),
     Window(8, 8, 0.10),
-    Window(16, 16, 0.08, ceiling=0.4),
+    Window(16, 16, 0.07, ceiling=0.4),
     Window(32, 4, 0.08),
     Window(4, 32, 0.08),
-    Window(32, 8, 0.07),
+    Window(32, 8, 0.065),
     Window(32, 32, 0.11, ceiling=0.3),
 )
 FINEST, QUOTED, BROAD = 0, 1, len(WINDOWS) - 1
-SIGMAS = 7.0
+SIGMAS = 6.5
 
 _SMALL, _LARGE = slice(0, 2), slice(2, None)
 _FLOORS, _CEILINGS = np.array(WINDOWS).T[2:, :, None]
@@ -57,7 +57,7 @@ def thresholds(noise: Noise, surface: Surface, white: int, calibration: Calibrat
         limits[_SMALL] *= noise.clutter
         limits[_LARGE] *= noise.clutter**3
         if surface.profiles.shape[1] >= MIN_WIDTH_PX:  # in a crop the bends are the defect's
-            limits[_LARGE] = np.maximum(limits[_LARGE], _doubt(levels))
+            limits[_LARGE] = np.maximum(limits[_LARGE], _doubt(levels, surface))
         limits = np.maximum(limits, _FLOORS)
     least = _LEAST_STEP * white / (levels.min(axis=0) * surface.gain.min())
     result: np.ndarray = np.maximum(limits * rim_factors(surface), least).astype(np.float32)
@@ -75,9 +75,10 @@ def rim_factors(surface: Surface) -> np.ndarray:
     return factors
 
 
-def _doubt(levels: np.ndarray) -> np.ndarray:
+def _doubt(levels: np.ndarray, surface: Surface) -> np.ndarray:
     """How wrong the clean level may be in each lane. Where it has streaks and steps of its own, they wander."""
     logs, bends = np.log(levels), np.zeros_like(levels)
     bends[:, 1:-1] = np.abs(logs[:, :-2] - 2 * logs[:, 1:-1] + logs[:, 2:])
-    doubt: np.ndarray = np.expm1(2 * cv2.dilate(bends, np.ones((1, 5), np.uint8)).max(axis=0))
+    bends[:, : int(surface.left.max()) // LANE + 2] = bends[:, max(int(surface.right.min()) // LANE, 0) :] = 0
+    doubt: np.ndarray = np.expm1(2.5 * cv2.dilate(bends, np.ones((1, 5), np.uint8)).max(axis=0))
     return doubt

@@ -11,6 +11,10 @@ SAMPLE_ROWS = 4  # between sampled rows, so a cell has two
 _PIXELS = (array("uint8", 2), array("uint16", 2))
 _ROWS, _VALUES = array("int64", 1), array("float32", 1)
 
+GAIN_TOLERANCE = 0.06
+_GAIN_LEAST_SHARE = 0.12
+_GAIN_CREEP = 0.0004  # a row of cells
+
 # The edge filter: critically damped, with a time constant of about 25 rows. Wander passes and a notch does not.
 _ALPHA, _BETA = 0.3, 0.025
 _MAX_WANDER = 0.3 * SAMPLE_ROWS  # columns a sample
@@ -56,23 +60,28 @@ def grain(pixels: np.ndarray, rows: np.ndarray, first: int, last: int) -> np.nda
     return grains
 
 
-@kernel((array("float32", 2), float64, float64, float64))
-def follow_gain(ratios: np.ndarray, gain: float, tolerance: float, least_share: float) -> np.ndarray:
-    """Each row's gain, from its sorted log ratios to the profile: the median of those near the last row's gain.
+@kernel((array("float32", 2), float64, float64))
+def follow_gain(ratios: np.ndarray, gain: float, noise: float) -> np.ndarray:
+    """Each row's gain, from its sorted log ratios to the profile, whose cells have this ``noise``.
 
-    So a patch may cover most of the width and not be taken for a change of light. Only when less than
-    ``least_share`` of the row is as before has the light, or the steel, changed.
+    Light moves every cell, and a patch only some, though they may be most. So only the cells near the last row's gain
+    count, and the gain goes no further than nearly all of those have gone. When too few are near, the light or the
+    steel has changed at once.
     """
     gains = np.empty(len(ratios), np.float32)
     count = ratios.shape[1]
     for i in range(len(ratios)):
-        low = high = 0
+        row, low, high = ratios[i], 0, 0
         for j in range(count):
-            low += ratios[i, j] < gain - tolerance
-            high += ratios[i, j] <= gain + tolerance
-        if high - low < least_share * count:
-            low, high = 0, count
-        gain = (ratios[i, (low + high - 1) // 2] + ratios[i, (low + high) // 2]) / 2
+            low += row[j] < gain - GAIN_TOLERANCE
+            high += row[j] <= gain + GAIN_TOLERANCE
+        if high - low < _GAIN_LEAST_SHARE * count:
+            gain = row[count // 2]
+        else:
+            middle, tenth = row[(low + high) // 2], (high - low) // 10
+            least, most = row[low + tenth] + 1.28 * noise, row[high - 1 - tenth] - 1.28 * noise
+            gain += min(max(middle - gain, -_GAIN_CREEP), _GAIN_CREEP)
+            gain = min(max(gain, min(least, middle)), max(most, middle))
         gains[i] = gain
     return gains
 
@@ -153,6 +162,7 @@ def follow_edge(traced: np.ndarray, first: int, last: int, lost: bool, state: np
     lines = np.empty((3, count), np.float32)
     line, start, depths = lines[0], lines[1], lines[2]
     steady, straight = running_median(traced, 2), running_median(traced, 6)
+    notched = np.zeros(count, np.bool_)
     ragged = 0.0
     for i in range(count):
         depths[i] = max(traced[i], steady[i])  # a speck on the background is not the edge
@@ -180,7 +190,7 @@ def follow_edge(traced: np.ndarray, first: int, last: int, lost: bool, state: np
         else:
             position += _ALPHA * error
             speed = min(max(speed + _BETA * error, -_MAX_WANDER), _MAX_WANDER)
-        line[i] = max(position, 0.0)
+        line[i], notched[i] = max(position, 0.0), coasted > 0
         if i == last - 1:
             state[0], state[1], state[2], state[3] = position, speed, coasted, deepest
 
@@ -192,7 +202,7 @@ def follow_edge(traced: np.ndarray, first: int, last: int, lost: bool, state: np
     for i in range(count):
         start[i] = line[i]
         for j in range(max(i - 1, 0), min(i + 2, count)):
-            if depths[j] - line[j] <= 2 * tolerance:
+            if depths[j] - line[j] <= 2 * tolerance and not notched[j]:
                 start[i] = max(start[i], depths[j])
     return lines
 

@@ -108,8 +108,8 @@ def adapt(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
     change = seen - profile
     size = np.abs(change)
     # Real steel differs from band to band, and the profile has to be as quick. A patch shows here only at its borders.
-    ripples = np.sort(np.abs(change[4:] - change[:-4]))
-    usual = float(ripples[len(ripples) * 4 // 10]) / 0.524 if len(ripples) else 0.0
+    ripples = np.sort(_bends(change))
+    usual = float(ripples[len(ripples) * 3 // 10]) / 0.35 if len(ripples) else 0.0
     most, defect = max(_STEP, 3 * usual), max(_LANE_CONTRAST, 8 * usual)
     step = np.minimum(np.maximum(0.7 * change, -most), most)
     if size.max() > defect:
@@ -117,10 +117,11 @@ def adapt(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
             if size[start:stop].max() > defect:
                 # If the band is the smoother of the two, it was the profile that held a stain, from the coil's start.
                 around = slice(max(start - 2 * _REACH, 0), stop + 2 * _REACH)
-                healed = _bends(seen[around]) < 0.6 * _bends(profile[around])
+                healed = _bends(seen[around]).sum() < 0.6 * _bends(profile[around]).sum()
                 step[start:stop] = change[start:stop] if healed else 0
     return _without_steps(profile + step)
 
 
-def _bends(levels: np.ndarray) -> float:
-    return float(np.abs(levels[: -2 * _REACH] - 2 * levels[_REACH:-_REACH] + levels[2 * _REACH :]).sum())
+def _bends(levels: np.ndarray) -> np.ndarray:
+    bends: np.ndarray = np.abs(levels[: -2 * _REACH] - 2 * levels[_REACH:-_REACH] + levels[2 * _REACH :])
+    return bends

@@ -20,8 +20,6 @@ from stripscan.stages.track.series import column_medians, median
 from stripscan.stages.track.settings import Calibration, TrackSettings
 from stripscan.stages.track.welds import gain_steps, take_welds
 
-_GAIN_TOLERANCE = 0.06
-_GAIN_LEAST_SHARE = 0.12
 _GAIN_REACH = 4  # rows of cells; a line across the strip that is thinner than this is not a change of light
 _ARRIVAL_STEP = 0.6
 _REVIEW_BANDS = 16  # between checks that no soft patch has crept into the profile
@@ -93,8 +91,9 @@ class Tracker:
             self._acquire(samples, logs, usable)
         strip = self._strip_cells(width)
         ratios = logs[:, strip] - state.profile[strip]
+        noise = median(np.abs(ratios[2::4] - ratios[:-2:4])) / 0.954 if len(ratios) > 2 else 1.0
         ratios.sort()
-        gains = kernels.follow_gain(ratios, state.gain, _GAIN_TOLERANCE, _GAIN_LEAST_SHARE)
+        gains = kernels.follow_gain(ratios, state.gain, noise)
         if faults.may_be_hidden(cells[:, strip]):
             found[usable] = self._hidden(cells, strip, ratios, gains)
             if found[samples.own].all():
@@ -155,7 +154,7 @@ class Tracker:
     def _hidden(self, cells: np.ndarray, strip: slice, ratios: np.ndarray, gains: np.ndarray) -> np.ndarray:
         state = self.state
         # Where a few cells still read as before, it is the rest that changed, however many they are.
-        unchanged = (np.abs(ratios - state.gain) < _GAIN_TOLERANCE).sum(axis=1) >= 3
+        unchanged = (np.abs(ratios - state.gain) < kernels.GAIN_TOLERANCE).sum(axis=1) >= 3
         light = np.exp(np.where(unchanged, np.maximum(gains, state.gain), gains))
         expected = light[:, None] * (np.exp(state.profile) * self._flat_cells)[strip]
         return faults.part_width(cells[:, strip], expected, self._backdrop(), self._settings)

@@ -78,7 +78,7 @@ def _report(result: "Result", wanted: float, config: Config) -> list[str]:
     calibration, window, recipe = result.calibration, WINDOWS[QUOTED], config.recipe
     supported = 3e6 / result.clean_tiles  # the rule of three
     lines = [
-        f"Learnt from {result.clean_tiles:,} clean tiles; {result.defect_tiles:,} more held a defect and were set aside.",
+        f"Learnt from {result.clean_tiles:,} clean tiles; {result.defect_tiles:,} with a defect were set aside.",
         f"In {window.rows}x{window.cols} px the noise is {calibration.noise[QUOTED]:.1%}, "
         f"and the smallest detectable contrast {calibration.thresholds[QUOTED]:.1%}.",
         f"Wanted false-alarm rate: {wanted:g} in a million tiles.",
