@@ -1,6 +1,5 @@
 """The console's addresses."""
 
-import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 
@@ -48,7 +47,7 @@ def _route(folder: Path, method: str, path: str, handler: Handler) -> Route:
                 result = handler(request, store)
         except (UserError, msgspec.DecodeError, UnicodeDecodeError) as error:
             return _json({"error": str(error)}, 404 if isinstance(error, NotFound) else 400)
-        except (OSError, sqlite3.Error) as error:
+        except OSError as error:
             return _json({"error": f"cannot use the store ({error}); check its disk"}, 503)
         return result if isinstance(result, Response) else _json(result)
 

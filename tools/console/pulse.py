@@ -1,6 +1,5 @@
 """Each camera's last heartbeat. Events themselves are read from the store, which has them first and loses none."""
 
-import sqlite3
 import threading
 import time
 from collections import deque
@@ -72,7 +71,7 @@ class Pulses:
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         sockets: dict[Outlet, zmq.Socket[bytes]] = {}
         while not done.is_set():
-            with suppress(UserError, sqlite3.Error), reading(self._store) as store:
+            with suppress(UserError), reading(self._store) as store:
                 query = "SELECT camera, stream, endpoint, keys FROM outlets JOIN streams USING (camera)"
                 outlets = set(store.db.execute(query))
                 self._note_progress(store)

@@ -142,5 +142,8 @@ class Store:
 def reading(folder: Path) -> Iterator[Store]:
     """The store as it is at one moment, even while a run adds to it."""
     with closing(connect(folder)) as db:
-        db.execute("BEGIN")
-        yield Store(folder, db)
+        try:
+            db.execute("BEGIN")
+            yield Store(folder, db)
+        except sqlite3.Error as error:
+            raise UserError(f"cannot read the store in {folder} ({error}); check its disk, or restore it") from error

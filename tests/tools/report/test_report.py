@@ -167,6 +167,14 @@ def test_a_mistake_is_named_and_spares_the_old_report(tmp_path, capsys, options,
     assert (tmp_path / "r.html").read_text() == "old"
 
 
+def test_a_damaged_store_is_named(tmp_path, capsys):
+    add_coil(tmp_path, sample_spans())
+    content = (tmp_path / "stripscan.db").read_bytes()
+    (tmp_path / "stripscan.db").write_bytes(content[:8192].ljust(len(content), b"\xff"))
+    assert main(["report", str(tmp_path), f"--out={tmp_path / 'r.html'}"]) == 1
+    assert "cannot read the store" in capsys.readouterr().err
+
+
 def test_list(tmp_path, capsys):
     ids = [add_coil(tmp_path, bands([], 200), coil=coil) for coil in ("A", "B")]
     assert main(["report", str(tmp_path), "--list"]) == 0
