@@ -16,7 +16,8 @@ from stripscan.stages.events import CoilStarted, Periodic, Published, StoredEven
 from stripscan.stages.join.lane import Down, Item, Start
 from stripscan.stages.join.settings import MAX_LANES
 from stripscan.stages.messages import CoilStart
-from stripscan.stages.publish.settings import OutputSettings
+from stripscan.stages.publish.requests import EndCoil, StartCoil
+from stripscan.stages.publish.settings import OutputSettings, StoreSettings
 from stripscan.tools.config_file import load_lane
 from stripscan.tools.session import Session
 
@@ -40,7 +41,7 @@ def lane_configs(line: Config) -> list[Config]:
     shared = structs.replace(
         line,
         lanes=(),
-        output=OutputSettings(bind="", recipes=line.output.recipes),
+        output=OutputSettings(bind="", recipes=line.output.recipes, keys=line.output.keys),
         plc=Config().plc,
         mqtt=Config().mqtt,
         runtime=structs.replace(line.runtime, workers=line.runtime.workers or min(8, share)),
@@ -72,6 +73,9 @@ class LaneSession(Session):
     def _retain(self, folder: Path) -> None:
         """The line does that for the whole store."""
 
+    def _obey(self, request: StartCoil | EndCoil) -> None:
+        raise UserError("this is one lane of a line; send the order to the line")
+
 
 class LaneRunner:
     """Runs one lane's pipeline, and a camera's again whenever it fails. ``tell`` is given all that it says."""
@@ -96,6 +100,12 @@ class LaneRunner:
             return [f"gap:camera_offline@{name}"]
         faults = ["starting"] if not self.started else session.faults if session else ["stopped"]
         return [f"{fault}@{name}" for fault in faults]
+
+    def start(self, store: StoreSettings) -> None:
+        """With a store, the lane publishes on a free port, where a console finds its health."""
+        output = structs.replace(self.config.output, bind="tcp://127.0.0.1:*" if store.dir else "")
+        self.config = structs.replace(self.config, store=store, output=output)
+        self.thread.start()
 
     def start_coil(self, order: CoilStart) -> None:
         with self._lock:

@@ -69,7 +69,7 @@ class Line(Session):
             stack.callback(publish.close)
             stack.callback(self._end_lanes)
             for runner in runners:
-                runner.thread.start()
+                runner.start(config.store)
             while any(runner.thread.is_alive() for runner in runners) or not self._inbox.empty():
                 self._supervise()
                 if self._receive(joiner):

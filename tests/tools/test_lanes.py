@@ -22,7 +22,7 @@ def test_a_lane_has_the_shared_keys_then_its_file_then_its_own(tmp_path):
     (lane,) = lane_configs(load_config(tmp_path / "line.toml"))
     assert (lane.recipe.sensitivity, lane.recipe.join_px, lane.recipe.min_area_px) == (2, 10, 9)
     assert (lane.camera.name, lane.source.path) == ("a", str(tmp_path / "a.npy"))
-    assert not (lane.output.bind or lane.plc.addresses)
+    assert (lane.output.bind, lane.plc.addresses) == ("", [])
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,8 @@ def on_cluster(tasks: Tasks, scheduler: str, stop: Event) -> Outcomes:
     import distributed
 
     dask: Any = distributed
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its complaints are pages long
+    for name in "distributed", "distributed.client":  # their complaints are pages long
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         try:
             client = stack.enter_context(dask.Client(scheduler, timeout=CONNECT_S, set_as_default=False))

@@ -1,8 +1,10 @@
 """What the feeder and the collector share: topics, messages, and a connection that they drive themselves."""
 
 import logging
+import socket
 import ssl
 import time
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 KEEPALIVE_S = 5
 CONNECT_S = 3
 RETRY_S = 1
+WINDOW = 20  # messages not yet acknowledged, unless the broker allows fewer
 Seq = Annotated[int, Meta(ge=0, le=2**62)]
 
 
@@ -72,6 +75,7 @@ class Connection:
             raise UserError(f"{self._address} would carry the password unencrypted; use mqtts://")
         self.client: Client | None = None
         self.connected = False
+        self.window = WINDOW
         self.trouble: str | None = None
         self._tried_s = -float(RETRY_S)
 
@@ -88,11 +92,13 @@ class Connection:
             time.sleep(timeout_s)
         elif self.client.loop(timeout_s) != MQTTErrorCode.MQTT_ERR_SUCCESS:
             self.drop("the connection was lost" if self.connected else self.trouble or "it hung up; does it want TLS?")
+        else:  # or a broker holds its acknowledgements back for 40 ms, until we acknowledge its first
+            self._set_option(socket.TCP_QUICKACK)
 
     def drop(self, reason: str) -> None:
         """Hang up without a goodbye, so that the broker publishes the will."""
-        if self.client and (socket := self.client.socket()):
-            socket.close()
+        if self.client and (stream := self.client.socket()):
+            stream.close()
         self.client, self.connected, self._tried_s = None, False, time.monotonic()
         self.complain(reason)
 
@@ -119,16 +125,22 @@ class Connection:
         try:
             client.connect(*self._address[1:], KEEPALIVE_S, clean_start=not self._session_s, properties=properties)
             self.client = client
+            self._set_option(socket.TCP_NODELAY)
         except ssl.SSLCertVerificationError as error:
             self.drop(f"its certificate is not trusted: {error.verify_message}; check mqtt.ca and the host's name")
         except OSError as error:
             self.drop(error.strerror or str(error))
 
-    def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, ___: Any) -> None:
+    def _set_option(self, option: int) -> None:
+        if self.client and isinstance(stream := self.client.socket(), socket.socket):
+            with suppress(OSError):  # the next loop finds that it is closed
+                stream.setsockopt(socket.IPPROTO_TCP, option, 1)
+
+    def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, properties: Any) -> None:
         if reason.is_failure:
             self.complain(f"it answered: {reason}; check the login, and that it speaks MQTT 5")
             return
-        self.connected = True
+        self.connected, self.window = True, min(WINDOW, getattr(properties, "ReceiveMaximum", WINDOW))
         self.greet(client)
 
     def recovered(self) -> None:

@@ -109,7 +109,8 @@ class Collector(Connection):
         if health.faults != remote.faults:
             remote.faults = health.faults
             fields = {"camera": events.camera, "healthy": health.healthy, "faults": health.faults}
-            log.info("%r is %r", events.camera, ", ".join(health.faults) or "healthy", extra={"fields": fields})
+            state = f"has the faults {health.faults}" if health.faults else "is healthy"
+            log.info("%r %s", events.camera, state, extra={"fields": fields})
         still_open = "SELECT 1 FROM coils WHERE inspection = ? AND camera = ? AND ended IS NULL"
         if health.coil and events.db.execute(still_open, (health.coil.inspection, events.camera)).fetchone():
             events.write([], health.coil)

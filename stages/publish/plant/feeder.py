@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 TICK_S = 0.02
 STALE_S = 1.0
 HEALTH_EVERY_S = 1.0
-IN_FLIGHT = 10  # with the health and a page, within what brokers allow a client
 PAGE = 200
 DOUBT_S = 5  # a broker that dies may not have saved what it acknowledged this lately
 PATIENCE_S, LONGEST_DRAIN_S = 5, 30  # at the run's end: without progress, and in all
@@ -42,6 +41,8 @@ class Feeder(Connection):
         # The stream is part of the id, so that two computers with one camera name do not evict each other.
         super().__init__(setup.settings, f"stripscan{events.stream[:14]}")
         self._log, self._tether, self._topic = events, tether, topic_of(setup.settings, setup.camera)
+        self._properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+        self._properties.UserProperty = ("stream", events.stream)
         self._bookmark = Bookmark(events.folder, "mqtt", setup.camera, Cursor)
         cursor = self._bookmark.load()
         self._delivered = self._sent = min(cursor.seq, events.last_seq) if cursor.stream == events.stream else 0
@@ -90,6 +91,10 @@ class Feeder(Connection):
     def _waiting(self) -> int:
         return self._status.seq - self._delivered
 
+    @property
+    def _room(self) -> int:
+        return self.window - len(self._in_flight)
+
     def _drain(self) -> bool:
         before, deadline_s = self._delivered, time.monotonic() + PATIENCE_S
         while self._delivered <= before and time.monotonic() < deadline_s:
@@ -100,9 +105,9 @@ class Feeder(Connection):
         if time.monotonic() - self._asked_s >= TICK_S:
             self._ask()
         if self.connected:
-            self._send_events()
             self._send_health()
             self._send_page()
+            self._send_events()
         self.spin(TICK_S)
         if self._refusal:
             self.drop(self._refusal)
@@ -113,9 +118,9 @@ class Feeder(Connection):
             self._status = msgspec.msgpack.decode(answer, type=FeedStatus)
 
     def _send_events(self) -> None:
-        if self._sent >= self._status.seq or len(self._in_flight) > IN_FLIGHT // 2:
+        if self._sent >= self._status.seq or self._room < self.window / 2:
             return
-        rows = self._rows(self._sent, self._status.seq, IN_FLIGHT - len(self._in_flight))
+        rows = self._rows(self._sent, self._status.seq, self._room)
         for seq, kind, body in rows:
             self._publish(f"events/{kind}", body.encode(), seq)
             self._sent = seq
@@ -125,7 +130,7 @@ class Feeder(Connection):
     def _send_health(self) -> None:
         now_s = time.monotonic()
         faults = ["stalled"] if self._tether.age_s > STALE_S else self._status.faults
-        if (faults == self._told and now_s - self._told_s < HEALTH_EVERY_S) or len(self._in_flight) > IN_FLIGHT:
+        if (faults == self._told and now_s - self._told_s < HEALTH_EVERY_S) or not self._room:
             return
         health = Health(
             camera=self._log.camera,
@@ -145,7 +150,7 @@ class Feeder(Connection):
         self._save()
 
     def _send_page(self) -> None:
-        if (after := self._resend_after) is None or len(self._in_flight) > IN_FLIGHT:
+        if (after := self._resend_after) is None or not self._room:
             return
         rows = self._rows(after, self._status.seq, PAGE)
         up_to = rows[-1][0] if len(rows) == PAGE else self._status.seq
@@ -158,9 +163,7 @@ class Feeder(Connection):
 
     def _publish(self, topic: str, body: bytes, seq: int | None = None, *, retain: bool = False) -> None:
         assert self.client
-        properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
-        properties.UserProperty = ("stream", self._log.stream)
-        self._in_flight[self.client.publish(f"{self._topic}/{topic}", body, 1, retain, properties).mid] = seq
+        self._in_flight[self.client.publish(f"{self._topic}/{topic}", body, 1, retain, self._properties).mid] = seq
 
     def _on_publish(self, _: Client, __: Any, mid: int, reason: ReasonCode, ___: Any) -> None:
         seq = self._in_flight.pop(mid, None)

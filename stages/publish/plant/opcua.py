@@ -117,7 +117,10 @@ class OpcUaServer:
             if call.is_external and any(write.NodeId == _node(tag.name) for write in call.request_params.NodesToWrite):
                 variant = self._server.read_attribute_value(_node(tag.name)).Value
                 values[tag.name] = variant.Value if variant and type(variant.Value) is type(tag.zero) else tag.zero
-        self._written(values)
+        # Text that is not UTF-8 arrives with surrogates, which no message can carry.
+        self._written(
+            {name: v.encode(errors="replace").decode() if isinstance(v, str) else v for name, v in values.items()}
+        )
 
 
 def _node(name: str) -> ua.NodeId:

@@ -1,0 +1,118 @@
+"""`stripscan batch`, on local cores and on a real Dask cluster."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+
+import psutil
+import pytest
+
+from stripscan.stages.publish.crops import read_crops
+from stripscan.stages.publish.database import connect
+from stripscan.tools.generate import Coil
+from tests.system.plant.support import companion_of, is_listening, running, stored
+from tests.system.running import (
+    complaint,
+    defects_of,
+    events_of,
+    free_port,
+    is_gone,
+    of_type,
+    stripscan,
+    wait_until,
+)
+
+SLOW = "--set=runtime.delay_ms={track = 60}"  # about a second a file, so that a kill finds work in hand
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    """Six files, each with the defects that `run` finds in it."""
+    folder = tmp_path_factory.mktemp("archive")
+    coils = [Coil(width=500, rows=3000, seed=seed).with_defects(6) for seed in range(6)]
+    paths = [coil.save(folder / f"coil{coil.seed}.npy") for coil in coils]
+    return {path: defects_of(events_of(path, "--set=runtime.workers=1")) for path in paths}
+
+
+def assert_holds_once(store, archive):
+    events = stored(store)
+    assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
+    for path, defects in archive.items():
+        own = [event for event in events if event["coil"] == path.stem]
+        assert len(of_type(own, "coil_end")) == 1
+        assert defects_of(own) == defects != []
+    assert all(read_crops(store, defect["id"]) for defect in of_type(events, "defect"))
+
+
+def coils_in(store):
+    return len(of_type(stored(store), "coil_end"))
+
+
+def test_a_killed_worker_and_a_killed_batch_cost_nothing(tmp_path, archive):
+    store = tmp_path / "store"
+    with running(tmp_path, "batch", *archive, "--out", store, "--jobs=2", SLOW) as process:
+        wait_until(lambda: coils_in(store))
+        companion_of(process, "batch.task").kill()
+        wait_until(lambda: coils_in(store) >= 3)
+        workers = psutil.Process(process.pid).children()
+        process.kill()
+        process.wait()
+        wait_until(lambda: all(map(is_gone, workers)), 5)
+    assert (done := coils_in(store)) < len(archive)
+    assert f"{done} already in the store" in stripscan("batch", *archive, "--out", store).stderr
+    assert_holds_once(store, archive)
+
+
+def test_a_bad_file_fails_alone_and_only_changes_are_done_again(tmp_path, archive):
+    good, store = dict(list(archive.items())[:2]), tmp_path / "store"
+    (tmp_path / "junk.mkv").write_text("no video")
+    (tmp_path / "cut.npy").write_bytes(next(iter(good)).read_bytes()[:600_000])
+    command = ["batch", "junk.mkv", "cut.npy", "absent.npy", *good, *good, "--out", store, "--jobs=1"]
+    for _ in range(2):
+        lines = stripscan(*command, cwd=tmp_path, status=1).stderr.splitlines()
+        assert "3 of 5 files failed" in lines[-1]
+        assert sum(": failed: " in line for line in lines) == 3
+        assert_holds_once(store, good)
+        assert [end["grade"] != "pass" for end in of_type(stored(store), "coil_end") if end["coil"] == "cut"] == [True]
+    shutil.copy(next(iter(good)), tmp_path / "cut.npy")
+    assert "1 files inspected; 2 already" in stripscan("batch", tmp_path / "cut.npy", *good, "--out", store).stderr
+    assert "2 files inspected" in stripscan("batch", *good, "--out", store, "--set=recipe.min_area_px=500").stderr
+    with closing(connect(store)) as db:
+        assert db.execute("SELECT count(*) FROM coils").fetchone() == (6,)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_defects_of_run(tmp_path, archive):
+    pytest.importorskip("distributed", reason="install the extra `cluster`")
+    port, store = free_port(), tmp_path / "store"
+    address = f"tcp://127.0.0.1:{port}"
+    with ExitStack() as stack:
+
+        def dask(*arguments):
+            log = stack.enter_context((tmp_path / "dask.log").open("a"))
+            options = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+            command = [sys.executable, "-m", "dask", *arguments, *options]
+            environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(tmp_path)}
+            process = stack.enter_context(subprocess.Popen(command, stderr=log, cwd=tmp_path, env=environment))
+            stack.callback(process.kill)
+            return process
+
+        scheduler = dask("scheduler", "--port", str(port))
+        wait_until(lambda: is_listening(port))
+        workers = [dask("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        wait_until(lambda: (tmp_path / "dask.log").read_text().count("Registered to") == 2)
+        with running(tmp_path, "batch", *archive, "--out", store, "--scheduler", address, SLOW) as process:
+            wait_until(lambda: coils_in(store))
+            workers[0].kill()
+            assert coils_in(store) < len(archive) - 1
+            assert companion_of(process, "batch.task") is None  # nothing runs here
+            assert process.wait(300) == 0
+        assert_holds_once(store, archive)
+
+        with running(tmp_path, "batch", *archive, "--out", tmp_path / "other", "--scheduler", address, SLOW) as process:
+            wait_until(lambda: coils_in(tmp_path / "other"))
+            scheduler.kill()
+            assert process.wait(120) == 1
+        assert "lost the scheduler" in (tmp_path / "log").read_text().splitlines()[-1]
+    assert "no Dask scheduler" in complaint("batch", *archive, "--out", store, "--scheduler", "nonsense://127.0.0.1:1")
