@@ -12,6 +12,7 @@ for name, *options in (
     ["live", "--overload"],
     ["interfaces"],
     ["console"],
+    ["plant"],
 ):
     print("\n##", name, *options, flush=True)
     subprocess.run([sys.executable, "-m", f"tests.benchmarks.{name}", *options], check=True)
