@@ -79,8 +79,9 @@ class Batch:
     def closing_line(self) -> str:
         line = "{defects} defects; {rows_inspected} of {rows_total} rows inspected".format(**self._tally.totals())
         left = len(self.sources) - self._done
-        counts = {"files inspected": self.inspected, "already in the store": self.skipped, "left for next time": left}
-        return "; ".join([*(f"{count} {what}" for what, count in counts.items() if count), line])
+        counts = {"already in the store": self.skipped, "left for next time": left}
+        notes = [f"{count} {what}" for what, count in counts.items() if count]
+        return "; ".join([f"{self.inspected} of {len(self.sources)} files inspected", *notes, line])
 
     @property
     def _done(self) -> int:

@@ -77,8 +77,8 @@ def test_a_bad_file_fails_alone_and_only_changes_are_done_again(tmp_path, archiv
         assert_holds_once(store, good)
         assert [end["grade"] != "pass" for end in of_type(stored(store), "coil_end") if end["coil"] == "cut"] == [True]
     shutil.copy(next(iter(good)), tmp_path / "cut.npy")
-    assert "1 files inspected; 2 already" in stripscan("batch", tmp_path / "cut.npy", *good, "--out", store).stderr
-    assert "2 files inspected" in stripscan("batch", *good, "--out", store, "--set=recipe.min_area_px=500").stderr
+    assert "1 of 3 files inspected; 2 already" in stripscan("batch", tmp_path / "cut.npy", *good, "--out", store).stderr
+    assert "2 of 2 files inspected" in stripscan("batch", *good, "--out", store, "--set=recipe.min_area_px=500").stderr
     with closing(connect(store)) as db:
         assert db.execute("SELECT count(*) FROM coils").fetchone() == (6,)
 

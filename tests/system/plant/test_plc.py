@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 import psutil
 import pytest
+import tomli_w
 
 from stripscan.stages.publish.plant.tags import FAULTS, INPUTS, NAMESPACE, OUTPUTS
 from stripscan.tools.generate import Coil, Planted
@@ -170,6 +171,28 @@ def test_both_protocols_fail_safe(tmp_path):
         process.terminate()
         wait_until(lambda: all(fault(plc) == "stopped" and plc["LastGrade"] > 1 for plc in plcs), 30)
         assert process.wait(30) == 0
+
+
+def test_a_line_of_two_cameras_has_one_set_of_tags(tmp_path):
+    clean = Coil(width=400, rows=2000, drift=0, wander_px=0)
+    strips = {"top": clean.render(0, clean.rows), "bottom": STRIP.render(0, STRIP.rows)}
+    cameras = {side: Camera(tmp_path / side, strip, line_rate_hz=RATE_HZ, loop=True) for side, strip in strips.items()}
+    lanes = [{"name": s, "side": s, "source": {"path": c.source}, "camera": c.settings} for s, c in cameras.items()]
+    (tmp_path / "line.toml").write_text(tomli_w.dumps({"lanes": lanes, "store": {"dir": "store"}}))
+    port = free_port()
+    with running(
+        tmp_path, "run", "--config", tmp_path / "line.toml", f"--plc=modbus://127.0.0.1:{port}", *LIGHT
+    ) as run:
+        wait_until(lambda: is_listening(port))
+        with closing(OverModbus(port)) as plc:
+            wait_until(lambda: plc["Healthy"] and plc["Alarm"])
+            assert plc["Side"] == 2
+            plc["CoilId"], plc["CoilStart"] = "both", True
+            wait_until(lambda: plc["ActiveCoil"] == "both" and plc["Healthy"], 20)
+            with frozen(workers_of(run)[-1][1]):
+                wait_until(lambda: not plc["Healthy"], 2)
+    for name in "camera", "top", "bottom":
+        assert of_type(stored(tmp_path / "store", name), "coil_end")[-1]["coil"] == "both"
 
 
 def test_an_alarm_outlives_the_link_and_the_run(tmp_path):
