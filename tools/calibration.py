@@ -13,16 +13,18 @@ from stripscan.stages.tile.kernels import STRONG
 from stripscan.stages.tile.messages import SPOT
 from stripscan.stages.tile.screen import Screen
 from stripscan.stages.tile.thresholds import WINDOWS, rim_factors
+from stripscan.stages.track.kernels import running_median
 from stripscan.stages.track.series import column_medians, runs
 from stripscan.stages.track.settings import Calibration, TrackSettings
 from stripscan.stages.track.tracker import Tracker
 
 MIN_TILES = 20
 _FLAT_BANDS = 128  # the flat field is the median of at most this many bands
+_SLOPE_PX = 24
 _LINE_CONTRAST = 0.08
 _MARGIN = 1.1  # on the fitted thresholds, for the error of the fit
 _DEFECT = 1.3  # a tile this far above the fitted tail holds a defect
-_MAX_DEFECT_SHARE = 0.25
+_MAX_DEFECT_SHARE = 0.35
 _FLOOR_SHARE = 0.5  # of the default floors: no line is steadier than this
 
 
@@ -40,7 +42,7 @@ def calibrate(bands: Callable[[], Iterable[Band]], settings: TrackSettings, fals
     if len(peaks) < MIN_TILES:
         raise UserError(f"the source has {len(peaks)} tiles of strip, and calibration needs {MIN_TILES}; give more")
 
-    clean = (peaks < _DEFECT * _tail(peaks, 1 / max(len(peaks), 1000))).all(axis=1)
+    clean = (peaks < _DEFECT * _tail(peaks, 1e-3, (0.15, 0.6))).all(axis=1)
     if 1 - clean.mean() > _MAX_DEFECT_SHARE:
         raise UserError(f"{1 - clean.mean():.0%} of the tiles hold a defect; calibrate on cleaner strip")
     # Real tails can be heavier than the fit, so the sample itself must meet the rate too.
@@ -52,7 +54,7 @@ def calibrate(bands: Callable[[], Iterable[Band]], settings: TrackSettings, fals
 
 def _flat_field(bands: Iterable[Band], settings: TrackSettings) -> tuple[float, ...]:
     """Each column's median response, relative to its row's gain."""
-    tracker, responses, weights = Tracker(settings, Calibration()), [], 0
+    tracker, responses = Tracker(settings, Calibration()), []
     for band in bands:
         surface = tracker.track(band).surface
         if surface is None:
@@ -63,10 +65,9 @@ def _flat_field(bands: Iterable[Band], settings: TrackSettings) -> tuple[float, 
             response = np.full(band.pixels.shape[1], np.nan, np.float32)
             response[first:last] = column_medians(band.pixels[rows, first:last] / surface.gain[rows, None])
             responses.append(response)
-            weights += last > first
         if len(responses) == _FLAT_BANDS:
             break
-    if not weights:
+    if not any(np.isfinite(response).any() for response in responses):
         raise UserError("no strip could be inspected in the source; check the lamp and the exposure, or give another")
     if len({len(response) for response in responses}) > 1:
         raise UserError("the source changes its width; calibrate on pictures from one camera")
@@ -74,10 +75,24 @@ def _flat_field(bands: Iterable[Band], settings: TrackSettings) -> tuple[float, 
     counts = np.isfinite(stack).sum(axis=0)
     # A column that few bands saw may have shown a defect in all of them.
     known = np.flatnonzero(counts >= min(3, counts.max()))
-    flat = np.nanmedian(stack[:, known], axis=0)
-    # Where the strip never was, carry on at the nearest level, so that there is no step for it to wander over.
-    whole = np.interp(np.arange(stack.shape[1]), known, flat, np.median(flat[:16]), np.median(flat[-16:]))
+    low, flat, high = _quartiles(stack[:, known], counts[known])
+    # Where the bands disagree, a long defect was in some of them. Those that look like the neighbours are clean.
+    around = running_median(flat, _SLOPE_PX)
+    flat = np.where(high - low > _LINE_CONTRAST * flat, np.clip(around, low, high), flat)
+    whole = np.interp(np.arange(stack.shape[1]), known, flat)
+    for outside, inside in ((whole[: known[0]][::-1], flat), (whole[known[-1] + 1 :], flat[::-1])):
+        # Where the strip never was, carry the falloff on for a while, so that it finds no step if it wanders there.
+        near = np.median(inside[:_SLOPE_PX])
+        far = np.median(inside[_SLOPE_PX : 2 * _SLOPE_PX]) if len(inside) > _SLOPE_PX else near
+        reach = np.minimum(np.arange(len(outside)) / _SLOPE_PX + 0.5, 3)
+        outside[:] = near * np.clip(near / max(far, 1e-3), 0.85, 1.15) ** reach
     return _rounded(np.clip(whole / max(float(np.median(flat)), 1e-3), 0.01, 100))
+
+
+def _quartiles(stack: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each column's quartiles, given how many of its values are not NaN."""
+    ranks = np.array([[0.25], [0.5], [0.75]]) * counts
+    return np.take_along_axis(np.sort(stack, axis=0), ranks.astype(np.intp), axis=0)
 
 
 def _tile_peaks(
@@ -105,12 +120,12 @@ def _tile_peaks(
     return np.array(peaks).reshape(-1, len(WINDOWS)), np.median(noises, axis=0) if noises else np.zeros(len(WINDOWS))
 
 
-def _tail(peaks: np.ndarray, rate: float) -> np.ndarray:
+def _tail(peaks: np.ndarray, rate: float, quantiles: tuple[float, float] = (0.3, 0.8)) -> np.ndarray:
     """The thresholds that a tile exceeds at this rate, all shapes of window together.
 
     The square of the greatest of many Gaussians has a Gumbel distribution. Two quantiles fix it, and ignore defects.
     """
-    shares = np.array([0.3, 0.8, 1 - rate / len(WINDOWS)])
+    shares = np.array([*quantiles, 1 - rate / len(WINDOWS)])
     low, high, wanted = -np.log(-np.log(shares))
     at_low, at_high = np.quantile(peaks**2, shares[:2], axis=0)
     fitted = np.sqrt(at_high + (at_high - at_low) * (wanted - high) / (high - low))

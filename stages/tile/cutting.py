@@ -83,7 +83,7 @@ def cut(
                 part = source[MARGIN // SPOT :, column * _TILE_SPOTS :][:_TILE_SPOTS, :_TILE_SPOTS]
                 target[: len(part), index * _TILE_SPOTS :][:, : part.shape[1]] = part
     # A defect ends where it has half its contrast, unless that is down in the noise.
-    size = np.abs(found) * (strength > 0) / ONE
+    size = cv2.dilate(np.abs(found), np.ones((3, 3), np.uint8)) * (strength > 0) / ONE
     outline = np.copysign(np.maximum(size / 2, np.minimum(0.8 * size, _OUTLINE_SIGMAS * noise)), found)
     positions = [columns.index(column) for column in analysed]
     crop = pixels.shape[1] < MIN_WIDTH_PX

@@ -22,6 +22,7 @@ _TAIL_SLACK = 0.02  # the sampling error of the tail's weight
 _BROAD_FACTOR = 2.5
 _MAX_CLUTTER = 1.45
 _MAX_LANE_FACTOR = 2.5
+_SMOOTH = 0.012 * ONE  # among lanes smoother than this, the differences are quantisation
 _CROP_SIGMAS = 6.0  # a crop has few windows, so few chances of a false alarm
 
 
@@ -105,7 +106,7 @@ class Screen:
         factors = np.ones_like(lanes)
         if len(on_strip):
             rough = running_median(lanes[on_strip], 2)  # so that a defect does not raise its own threshold
-            factors[on_strip] = np.minimum(np.maximum(rough / median(rough), 1), _MAX_LANE_FACTOR)
+            factors[on_strip] = np.minimum(np.maximum(rough / max(median(rough), _SMOOTH), 1), _MAX_LANE_FACTOR)
         return factors
 
 

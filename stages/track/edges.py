@@ -11,7 +11,10 @@ _DARK_RATIO, DARK_LEVEL = 0.62, 0.2
 _BRIGHT_RATIO, _BRIGHT_LEVEL = 1.25, 0.7
 _MIN_GUARD_PX, _MAX_RIM_PX = 2, 24
 _RIM_CONTRAST = 0.05
+_MAX_FALLOFF = 0.003  # of the level, a column: what vignetting can explain
 _RIM_BANDS = 4  # between measurements of the rim and the background
+# The depths, from the edge, at which its cross-section is taken: one in the background, the rim, and then sparsely.
+_SECTION = np.concatenate([[-_STEP_PX], np.arange(_MAX_RIM_PX), np.arange(_MAX_RIM_PX, 216, 4)])
 
 
 class Edge(Struct):
@@ -117,17 +120,20 @@ def follow(
 
 def _measure_surroundings(edge: Edge, side: np.ndarray, white: int, rows: np.ndarray, depths: np.ndarray) -> None:
     new = edge.backdrop is None or edge.bands == 0
-    across = depths[:, None].astype(np.intp) + np.arange(-_STEP_PX, 3 * _MAX_RIM_PX)
+    across = depths[:, None].astype(np.intp) + _SECTION
     section = column_medians(side[rows[:, None], across.clip(0, side.shape[1] - 1)].astype(np.float32)) / white
     edge.backdrop = float(section[0])
     edge.outermost = median(side[rows, :CELL_COLS].sum(axis=1)) / CELL_COLS / white if edge.depth > CELL_COLS else None
-    rim_px = _rim_px(section[_STEP_PX:])
+    rim_px = _rim_px(section[1:])
     # A rim comes and goes along real strip. It grows slowly, so that a defect beside the edge does not pass for one.
     edge.rim_px = rim_px if new else min(max(rim_px, edge.rim_px * 3 // 4), edge.rim_px + 2)
 
 
 def _rim_px(section: np.ndarray) -> int:
     """How far in the edge's own blur, shadow or glint reaches. It ends where the level stays settled."""
-    plateau = median(section[_MAX_RIM_PX:])
-    settled = np.abs(section[:_MAX_RIM_PX] - plateau) <= _RIM_CONTRAST * plateau + 0.004
+    inside = section[_MAX_RIM_PX:]
+    near, far = median(inside[:12]), median(inside[-12:])  # 48 and 192 columns in
+    slope = min(max((far - near) / 144, 0), _MAX_FALLOFF * near)
+    plateau = near + 1.2 * slope * (np.arange(_MAX_RIM_PX) - 48)  # vignetting steepens outwards
+    settled = np.abs(section[:_MAX_RIM_PX] - plateau) <= _RIM_CONTRAST * near + 0.004
     return next((start for start, stop in runs(settled) if stop - start >= 4 + start // 2), _MAX_RIM_PX)

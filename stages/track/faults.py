@@ -20,6 +20,7 @@ _FIRST_LIGHT = 1.25  # times min_level: with no strip seen yet, this much is nee
 _CROP_LIGHT = 0.8
 _CLIPPED = 0.985  # a mean this high has most of its pixels at white
 _STEADY_BANDS = 2  # of the same grain, before its loss counts
+_LEAST_GRAIN = 0.01  # compression alone can remove a finer one
 _MIN_CELL_ROWS = 3  # anything shorter is a line across the strip, and so a defect
 
 
@@ -70,7 +71,7 @@ def whole_width(
             # Before any strip has been seen, rows this bright and smooth are taken for a bright background.
             blank = (cells.min(axis=1) > 0.55) & (cells.max(axis=1) > 0.84) & (median(grains) < 0.015)
             faults[(faults == 0) & blank] = Fault.NO_STRIP
-        if usual.steady_bands >= _STEADY_BANDS:
+        if usual.steady_bands >= _STEADY_BANDS and usual.grain >= _LEAST_GRAIN:
             faults[(faults == 0) & _is_blurred(cells, grains / usual.grain, edges, usual.level)] = Fault.BLURRED
         if not faults.any():
             usual.note_grain(median(grains))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stripscan.stages.config import Config
+from stripscan.stages.detect.interface import Detector, Maps
 from stripscan.stages.detect.registry import load_detector
 from stripscan.stages.merge.defects import Defects
 from stripscan.stages.messages import MARGIN, TILE, Band
@@ -62,3 +63,25 @@ def inspect(source, config=None, detector=None, **options):
         result.defects += defects.add(result.findings[-1], config.recipe).ended
     result.defects += defects.close().ended
     return result
+
+
+class Darkness(Detector):
+    """A stand-in for a trained detector: saliency is darkness, and the class is told by the tile's half."""
+
+    class_names = ("upper", "lower")
+
+    def __init__(self, threshold=128, screen_factor=1.0, gain=4000):
+        self.threshold, self.screen_factor, self.gain = threshold, screen_factor, gain
+
+    def features(self, tiles):
+        level = np.median(tiles.grey, axis=(1, 2), keepdims=True) if tiles.level is None else tiles.level
+        return {"darkness": 1 - tiles.grey / level}
+
+    def solve(self, features):
+        return features
+
+    def maps(self, solved):
+        saliency = np.clip(solved["darkness"] * self.gain, 0, 255).astype(np.uint8)
+        classes = np.ones_like(saliency)
+        classes[:, TILE // 2 :] = 2
+        return Maps(saliency, classes)

@@ -1,0 +1,138 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from stripscan.pipeline.errors import UserError
+from stripscan.pipeline.wire import pack
+from stripscan.stages.config import Config
+from stripscan.stages.track.settings import Calibration, TrackSettings
+from stripscan.stages.track.stage import Track
+from stripscan.tools.generate import Coil, Planted
+from tests.stages.inspection import bands, inspect
+
+COIL = Coil(width=1200, rows=2000, seed=5)
+FAULT = slice(850, 1330)
+
+
+@pytest.mark.parametrize("background", [0.05, 0.95])
+@pytest.mark.parametrize("margins", [(0.06, 0.1), (0.3, 0), (0, 0.05), (0, 0)])
+def test_edges_are_reported_where_in_view_and_never_alarm(background, margins):
+    coil = replace(COIL, rows=1200, background=background, margins=margins, wander_px=40, vignetting=0.15)
+    result = inspect(coil)
+    assert not result.defects
+    assert not result.gaps
+    for band in result.findings:
+        for found, true, margin in zip(band.edges, coil.edges(np.array(band.row0 + 100)), margins, strict=True):
+            assert found == (pytest.approx(true, abs=2.5) if margin else None)
+
+
+def test_a_narrow_picture_has_edges_once_the_background_is_named():
+    coil = Coil(width=280, rows=800, margins=(0.15, 0.15), vignetting=0.1)
+    result = inspect(coil, Config(track=TrackSettings(background="dark")))
+    assert not result.defects
+    assert None not in result.findings[-1].edges
+
+
+@pytest.mark.parametrize(
+    ("columns", "factor", "cause"),
+    [
+        (slice(None), 0.0, "lighting"),
+        (slice(None), 0.1, "lighting"),
+        (slice(None), 0.25, "lighting"),
+        (slice(None), 3.0, "saturated"),
+        (slice(0, 300), 0.05, "lighting"),
+        (slice(400, 800), 0.1, "lighting"),
+        (slice(200, None), 0.1, "lighting"),
+        (slice(300, 800), 3.0, "saturated"),
+    ],
+)
+def test_rows_that_cannot_be_inspected_are_a_gap_and_no_defect(columns, factor, cause):
+    picture = COIL.render(0, COIL.rows)
+    picture[FAULT, columns] = np.clip(picture[FAULT, columns] * factor, 0, 255)
+    result = inspect(picture)
+    [(first, last, found)] = result.gaps
+    assert found == cause
+    assert FAULT.start - 16 <= first <= FAULT.start
+    assert FAULT.stop <= last <= FAULT.stop + 16
+    assert not result.defects
+
+
+def test_a_fading_lamp_and_a_fogged_lens_are_lighting_faults():
+    picture = COIL.render(0, COIL.rows)
+    faded = inspect((picture * np.linspace(1, 0.1, COIL.rows)[:, None]).astype(np.uint8))
+    assert [(last, cause) for _, last, cause in faded.gaps] == [(COIL.rows, "lighting")]
+    assert not faded.defects
+    picture[1000:] = 90
+    assert inspect(picture).gaps == [(992, COIL.rows, "lighting")]
+
+
+@pytest.mark.parametrize("background", [0.06, 0.92])
+@pytest.mark.parametrize("rows", [(0, 700), (850, 1330), (1500, 2000), (0, 2000)])
+def test_background_alone_is_no_strip(background, rows):
+    coil = replace(COIL, background=background, vignetting=0.15, drift=0.02)
+    picture = coil.render(0, coil.rows)
+    picture[slice(*rows)] = replace(coil, margins=(1, 0), wander_px=0).render(*rows)
+    result = inspect(picture)
+    [(first, last, cause)] = result.gaps
+    assert cause == "no_strip"
+    assert rows[0] - 16 <= first <= rows[0]
+    assert rows[1] <= last <= rows[1] + 16
+    assert not result.defects
+
+
+def test_dim_strip_is_inspected():
+    pit = Planted("pit", (500, 512), (600, 612), -0.5)
+    result = inspect(replace(COIL, level=0.18, background=0.02, defects=(pit,)))
+    assert not result.gaps
+    assert result.boxes == [(pit.rows, pit.cols)]
+
+
+@pytest.mark.parametrize("row", [790, 800, 803, 900])
+def test_a_weld_is_one_defect_that_joins_nothing(row):
+    scratch = Planted("scratch", (300, row), (500, 504), 0.4)
+    picture = replace(COIL, defects=(scratch,)).render(0, 1400)
+    picture[row:] = picture[row:] * 0.6
+    result = inspect(picture)
+    weld, other = sorted(result.defects, key=lambda defect: defect.cols[0])
+    assert weld.rows[0] < row < weld.rows[1] <= weld.rows[0] + 32
+    assert weld.cols[1] - weld.cols[0] > 1000
+    assert other.cols[1] - other.cols[0] < 10
+    assert weld.pictures == 1
+
+
+def test_a_restored_tracker_carries_on_identically():
+    coil = COIL.with_defects(9)
+    steady, state = Track(Config()), None
+    for band in bands(coil):
+        successor = Track(Config())
+        if state:
+            successor.restore(state)
+        assert pack(successor.process(band).surface) == pack(steady.process(band).surface)
+        state = successor.checkpoint()
+
+
+def test_the_checkpoint_is_small_at_the_greatest_width():
+    track = Track(Config())
+    track.process(next(bands(np.full((200, 32768), 120, np.uint8))))
+    assert len(track.checkpoint()) < 10_000
+
+
+def test_a_new_coil_forgets_the_last():
+    used = Track(Config())
+    for band in bands(replace(COIL, rows=600, width=900, level=0.8)):
+        used.process(band)
+    band = next(bands(COIL))
+    assert pack(used.process(band).surface) == pack(Track(Config()).process(band).surface)
+
+
+def test_the_edges_are_found_again_after_lost_rows():
+    coil = replace(COIL, rows=4000, wander_px=35)
+    track, cut = Track(Config()), list(bands(coil))
+    for band in cut[:2] + cut[12:14]:
+        assert track.process(band).edges[0] == pytest.approx(coil.edges(np.array(band.row0 + 100))[0], abs=2.5)
+
+
+def test_a_calibration_of_another_width_is_refused():
+    with pytest.raises(UserError, match=r"100 px wide.*calibrate"):
+        Track(Config(calibration=Calibration(flat=(1.0,) * 100))).process(next(bands(COIL)))
