@@ -132,7 +132,7 @@ class Coil:
         """Write the coil as a .npy strip."""
         with Path(path).open("wb") as file:
             header = {"descr": self.render(0, 1).dtype.str, "fortran_order": False, "shape": (self.rows, self.width)}
-            np.lib.format.write_array_header_1_0(file, header)  # type: ignore[no-untyped-call]
+            np.lib.format.write_array_header_1_0(file, header)
             for frame in self.frames():
                 file.write(frame.data)
         return Path(path)
@@ -250,7 +250,7 @@ def _size(kind: str, random: np.random.Generator) -> tuple[int, int, float]:
 def _touching(boxes: np.ndarray, box: Box, slack_px: int) -> np.ndarray:
     (row0, row1), (col0, col1) = box
     before = (boxes[:, 0] < row1 + slack_px) & (boxes[:, 2] < col1 + slack_px)
-    return before & (boxes[:, 1] > row0 - slack_px) & (boxes[:, 3] > col0 - slack_px)  # type: ignore[no-any-return]
+    return before & (boxes[:, 1] > row0 - slack_px) & (boxes[:, 3] > col0 - slack_px)
 
 
 @dataclass(frozen=True)
@@ -274,6 +274,6 @@ def match(planted: Sequence[Planted], found: Iterable[Box], slack_px: int = 8) -
         if not touched.any():
             false.append(box)
     once, repeated, missed = (
-        [planted[i] for i in np.flatnonzero(which)] for which in (counts == 1, counts > 1, counts == 0)
+        [planted[i] for i in np.flatnonzero(which).tolist()] for which in (counts == 1, counts > 1, counts == 0)
     )
     return Match(once, repeated, missed, false)

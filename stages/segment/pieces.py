@@ -17,9 +17,13 @@ _PICTURE_CONTEXT = 20
 
 def group(mask: np.ndarray, join_px: int) -> tuple[int, np.ndarray]:
     """Label the mask so that pixels with at most ``join_px`` clear rows and columns between them share a label."""
-    grown = cv2.dilate(mask, np.ones((join_px + 1, join_px + 1), np.uint8))
-    count, labels = cv2.connectedComponents(grown)
-    return count, labels * mask
+    x, y, width, height = cv2.boundingRect(mask)
+    labels, part = mask.astype(np.int32), np.s_[y : y + height, x : x + width]
+    if max(width, height) <= join_px + 2:
+        return 1 + (width > 0), labels
+    count, grown = cv2.connectedComponents(cv2.dilate(mask[part], np.ones((join_px + 1, join_px + 1), np.uint8)))
+    labels[part] *= grown.astype(np.int32, copy=False)
+    return count, labels
 
 
 def pieces(region: Region, band: Suspects, class_names: tuple[str, ...]) -> Iterator[Piece]:
@@ -54,7 +58,7 @@ def pieces(region: Region, band: Suspects, class_names: tuple[str, ...]) -> Iter
 def _columns(rows: np.ndarray, col0: int, join_px: int) -> list[Range]:
     """The columns that these rows cover, without the breaks too narrow to matter."""
     ranges: list[Range] = []
-    for start, stop in runs(rows.any(axis=0)) if rows.any() else ():
+    for start, stop in runs(rows.max(axis=0) > 0) if rows.any() else ():
         if ranges and col0 + start - ranges[-1][1] <= join_px:
             ranges[-1] = ranges[-1][0], col0 + stop
         else:

@@ -13,7 +13,7 @@ from stripscan.stages.segment.threshold import otsu_mask
 from stripscan.stages.tile.messages import SPOT, Cutouts
 
 CERTAIN = 1.5  # evidence this strong stands even if the detector looks elsewhere, as beside a stronger defect
-_CONTEXT = 32  # pixels around the screen's evidence in which the detector may extend a defect
+_CONTEXT = 24  # pixels around the screen's evidence in which the detector may extend a defect
 _SHAPE_CONTRAST = 0.45  # of the outline's, for a salient pixel to be added to it
 _LEAST_MASS = 1.5  # area × contrast; less than this is a speck of noise at a defect's fringe
 _SPECK_PX, _SPECK_SIGMAS = 150, 5.5  # and so is a shape this small and faint, beside one of twice its contrast

@@ -109,7 +109,7 @@ def follow(
     state = np.array([edge.depth, edge.speed, edge.coasted, edge.deepest])
     lines = follow_edge(traced, own.start, own.stop, edge.lost, state)
     edge.depth, edge.speed, edge.coasted, edge.deepest = state.tolist()
-    if edge.lost or edge.backdrop is None or edge.bands % _RIM_BANDS == 0:
+    if edge.lost or edge.backdrop is None or edge.bands < _RIM_BANDS or edge.bands % _RIM_BANDS == 0:
         intact = np.flatnonzero((lines[1] >= lines[2]) & (lines[2] > 0))[::2]
         if len(intact):
             _measure_surroundings(edge, (pixels[:, ::-1] if right else pixels), white, rows[intact], lines[2, intact])
@@ -119,14 +119,14 @@ def follow(
 
 
 def _measure_surroundings(edge: Edge, side: np.ndarray, white: int, rows: np.ndarray, depths: np.ndarray) -> None:
-    new = edge.backdrop is None or edge.bands == 0
+    new = edge.backdrop is None or edge.bands < _RIM_BANDS
     across = depths[:, None].astype(np.intp) + _SECTION
     section = column_medians(side[rows[:, None], across.clip(0, side.shape[1] - 1)].astype(np.float32)) / white
     edge.backdrop = float(section[0])
     edge.outermost = median(side[rows, :CELL_COLS].sum(axis=1)) / CELL_COLS / white if edge.depth > CELL_COLS else None
     rim_px = _rim_px(section[1:])
-    # A rim comes and goes along real strip. It grows slowly, so that a defect beside the edge does not pass for one.
-    edge.rim_px = rim_px if new else min(max(rim_px, edge.rim_px * 3 // 4), edge.rim_px + 2)
+    # A rim comes and goes along real strip. Once known it grows slowly, so that a defect does not pass for one.
+    edge.rim_px = max(rim_px if new else min(rim_px, edge.rim_px + 2), edge.rim_px * 3 // 4)
 
 
 def _rim_px(section: np.ndarray) -> int:

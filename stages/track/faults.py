@@ -118,9 +118,10 @@ def _is_blurred(cells: np.ndarray, grains: np.ndarray, edges: tuple[Edge, Edge],
     grains = np.where(middle < 0.9, grains, 1)  # saturation is another fault
     faded = grains * middle < 0.6 * level
     beside = [cells[:, end] for edge, end in zip(edges, (0, -1), strict=True) if edge.outermost is not None]
+    blurred: np.ndarray = grains < 0.25
     if beside and faded.any():
-        return (grains < 0.25) | (faded & (np.abs(np.array(beside) - middle).max(axis=0) < 0.15 * middle))
-    return grains < 0.25
+        blurred |= faded & (np.abs(np.array(beside) - middle).max(axis=0) < 0.15 * middle)
+    return blurred
 
 
 def may_be_hidden(cells: np.ndarray) -> bool:

@@ -51,10 +51,10 @@ def grain(pixels: np.ndarray, rows: np.ndarray, first: int, last: int) -> np.nda
     """The mean step between pixels two columns apart, as a share of their level, in each of these rows."""
     grains = np.empty(len(rows), np.float32)
     for i in range(len(rows)):
-        steps = total = 0
+        steps = total = 0.0
         for x in range(first, last - 2, max((last - first) // 128, 1)):
-            value = np.int64(pixels[rows[i], x])
-            steps += abs(value - np.int64(pixels[rows[i], x + 2]))
+            value = float(pixels[rows[i], x])
+            steps += abs(value - float(pixels[rows[i], x + 2]))
             total += value
         grains[i] = steps / (total + 1)
     return grains

@@ -8,7 +8,6 @@ from collections import defaultdict
 
 import cv2
 import numpy as np
-from skimage.segmentation import slic
 
 from stripscan.stages.config import Config
 from stripscan.stages.detect.registry import load_detector
@@ -16,12 +15,13 @@ from stripscan.stages.segment.stage import Segment
 from stripscan.stages.tile.stage import Tile
 from stripscan.stages.track.stage import Track
 from stripscan.tools.generate import Coil
+from stripscan.tools.yardstick import yardstick_s
 from tests.stages.inspection import bands
 
 
-def timed(seconds, function, *arguments, **options):
+def timed(seconds, function, *arguments):
     start = time.thread_time()
-    result = function(*arguments, **options)
+    result = function(*arguments)
     seconds.append(time.thread_time() - start)
     return result
 
@@ -45,11 +45,8 @@ def measure(coil):
 
 def main():
     cv2.setNumThreads(1)
-    times, tile = [], Coil(width=200, rows=200, margins=(0, 0)).with_defects(2).render(0, 200)
-    for _ in range(15):
-        timed(times, slic, tile, n_segments=100, compactness=0.1, sigma=1.5, channel_axis=None)
-    yardstick = np.median(times)
-    print(f"yardstick (on a generated tile): {1e3 * yardstick:.1f} ms")
+    yardstick = yardstick_s()
+    print(f"yardstick: {1e3 * yardstick:.1f} ms")
     for width, bits, share in ((4096, 8, 0), (4096, 12, 0), (32768, 8, 0), (4096, 8, 0.03), (4096, 8, 0.5)):
         seconds, tiles = measure(Coil(width=width, rows=20_000, bits=bits).with_suspect_share(share))
         stages = ", ".join(f"{name} {1e3 * t:.2f} ms ({t / yardstick:.3f})" for name, t in seconds.items())
