@@ -19,4 +19,4 @@ class Example(Struct):
     @property
     def grey(self) -> np.ndarray:
         """The pixels as float32, from 0 for black to 1 for saturated."""
-        return np.multiply(self.pixels, 1 / self.white, dtype=np.float32)
+        return self.pixels * np.float32(1 / self.white)

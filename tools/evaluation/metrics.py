@@ -30,12 +30,12 @@ def auc(saliency: np.ndarray, truth: np.ndarray) -> float | None:
 
 def f_measure(mask: np.ndarray, truth: np.ndarray) -> float:
     """Eq. 29."""
-    both = np.count_nonzero(mask & truth)
-    return float(_f(np.array(both / max(mask.sum(), 1)), np.array(both / max(truth.sum(), 1))))
+    both = np.array(np.count_nonzero(mask & truth))
+    return float(_f(both / np.maximum(mask.sum(), 1), both / np.maximum(truth.sum(), 1)))
 
 
 def iou(mask: np.ndarray, truth: np.ndarray) -> float:
-    return float(np.count_nonzero(mask & truth) / max(np.count_nonzero(mask | truth), 1))
+    return float(np.count_nonzero(mask & truth) / np.maximum(np.count_nonzero(mask | truth), 1))
 
 
 def mae(saliency: np.ndarray, truth: np.ndarray) -> float:

@@ -86,7 +86,7 @@ class Tally:
         self.images.append(score)
         if defects:
             if self.class_names:
-                score.true_class = self.class_names[np.bincount(example.labels[truth]).argmax() - 1]
+                score.true_class = self.class_names[int(np.bincount(example.labels[truth]).argmax()) - 1]
             mask = otsu_mask(answer.saliency)
             score.auc, score.mae = metrics.auc(answer.saliency, truth), metrics.mae(answer.saliency, truth)
             score.f, score.iou = metrics.f_measure(mask, truth), metrics.iou(mask, truth)
@@ -131,7 +131,7 @@ def answer(example: Example, detector: Detector, config: Config) -> Answer:
         result = segment_image(example.pixels, config, detector, white=example.white)
     if result.classes is None or not result.mask.any():
         return Answer(result.saliency, result.mask)
-    commonest = np.bincount(result.classes[result.mask]).argmax()
+    commonest = int(np.bincount(result.classes[result.mask]).argmax())
     return Answer(result.saliency, result.mask, ("unknown", *detector.class_names)[commonest])
 
 

@@ -11,7 +11,7 @@ from stripscan.stages.detect.example import Example
 from stripscan.tools.training.inspected import cuts
 
 FACTORS = (1.0, 0.85, 0.7, 0.55, 0.45)  # below the last, noise alone passes nearly every tile
-LEAST_DEFECTS = 20  # fewer say too little about the next one
+LEAST_DEFECTS = 50  # fewer say too little about the next one
 _PASSED_SHARE = 0.8  # of a defect's pixels; its faint fringe in the next tile is no loss
 
 

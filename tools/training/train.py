@@ -25,7 +25,7 @@ from stripscan.tools.training.sun import fit_sun
 from stripscan.tools.training.threshold import choose_threshold, strength_map
 
 HELD_OUT_SHARE = 0.15
-STEPS_PER_TILE, LEAST_STEPS, MOST_STEPS = 15, 1500, 6000
+STEPS_PER_TILE, LEAST_STEPS, MOST_STEPS = 10, 1500, 4500
 MAX_NET_PX = 2_000_000_000  # the network's images are held in memory, at about four bytes a pixel
 LEAST_STRENGTH = 48  # a speck of a few uncertain pixels is never a defect
 

@@ -7,15 +7,15 @@ import cv2
 import numpy as np
 
 from stripscan.stages.detect.example import LEVEL_STEP, Example
-from stripscan.stages.detect.net.inputs import CHANNELS, network_input
+from stripscan.stages.detect.net.inputs import CHANNELS, detail_of, mean_and_spread, network_input
 from stripscan.stages.messages import TILE
 from stripscan.stages.tile.cutting import mirrored
 
 _DEFECT_SHARE = 0.55  # of tiles are aimed at a defect, however rare defects are
 _HARD_SHARE = 0.15  # at clean places that lately fooled the network
 _GRID_SHARE = 0.2  # are cut exactly as a run cuts them, with its mirroring at the picture's side and end
+_MIXED_SHARE = 0.5  # are blended with clean surface, if the data set has any
 _ANCHORS = 64  # places kept for each picture
-_RAMP = np.linspace(-1, 1, TILE, dtype=np.float32)
 
 
 class Crops:
@@ -26,6 +26,8 @@ class Crops:
         self._random = np.random.default_rng(seed)
         self._anchors = [self._places_on_defects(example.labels) for example in examples]
         self._defective = [index for index, anchors in enumerate(self._anchors) if len(anchors)]
+        self._clean = [example for example in examples if not example.labels.any()]
+        self._clean_ids = set(map(id, self._clean))
         areas = np.array([max(example.labels.size, TILE * TILE) for example in examples], float)
         self._cumulative_area = np.cumsum(areas) / areas.sum()
         self._hard: deque[tuple[Example, np.ndarray]] = deque(maxlen=200)
@@ -41,8 +43,9 @@ class Crops:
             cut = self._grid_tile if self._random.random() < _GRID_SHARE else self._warped_tile
             pixels, tile_labels, middle = cut(example, centre)
             grey = np.multiply(pixels, 1 / example.white, dtype=np.float32)
-            relit = self._relight(grey)
             level = self._clean_level(example, middle, grey, tile_labels)
+            mixed = self._clean and self._random.random() < _MIXED_SHARE
+            relit = self._relight(self._mix(grey) if mixed else self._roughen(grey), flat=level is not None)
             if level is not None:
                 level *= self._random.normal(1, 0.02) * cv2.mean(relit)[0] / max(cv2.mean(grey)[0], 1e-3)
                 if self._random.random() < 0.15:
@@ -55,8 +58,11 @@ class Crops:
         return inputs, labels
 
     def fooled_by(self, slots: Iterable[int]) -> None:
-        """Note the clean tiles of the last batch in which the network saw a defect, to draw them again."""
-        self._hard.extend(self._places[slot] for slot in slots)
+        """Note the clean tiles of the last batch in which the network saw a defect, to draw them again.
+
+        Only clean pictures count: beside a labelled defect, fainter ones often go unlabelled.
+        """
+        self._hard.extend(self._places[slot] for slot in slots if id(self._places[slot][0]) in self._clean_ids)
 
     def _places_on_defects(self, labels: np.ndarray) -> np.ndarray:
         """(x, y) of defect pixels. A pit gets as many as a patch."""
@@ -109,17 +115,37 @@ class Crops:
         pixels = warp(example.pixels, cv2.INTER_LINEAR if warped else cv2.INTER_NEAREST)
         return pixels, warp(example.labels, cv2.INTER_NEAREST), middle
 
-    def _relight(self, grey: np.ndarray) -> np.ndarray:
-        """Vary contrast, exposure, the slope of the light and the noise."""
+    def _mix(self, grey: np.ndarray) -> np.ndarray:
+        """Fade a tile into another's clean texture, so that a few defects cannot be learnt by their surroundings."""
+        other = self._clean[self._random.integers(len(self._clean))]
+        texture = self._warped_tile(other, self._random.random(2) * other.labels.shape[::-1])[0].astype(np.float32)
+        (mean, spread), (other_mean, other_spread) = mean_and_spread(grey), mean_and_spread(texture)
+        kept = self._random.uniform(0.65, 0.95)
+        added = (1 - kept**2) ** 0.5 * min(1 / other.white, 1.3 * spread / max(other_spread, 1e-6))
+        return cv2.addWeighted(grey, kept, texture, added, mean * (1 - kept) - other_mean * added)
+
+    def _roughen(self, grey: np.ndarray) -> np.ndarray:
+        """Now and then, add a random grain, so that defects are also met on rougher surfaces than their own."""
         random = self._random
-        mean, spread = (float(value[0, 0]) for value in cv2.meanStdDev(grey))
-        contrast, gain = np.exp(random.uniform(-0.25, 0.25, 2)).tolist()
-        across, along = (random.normal(0, 0.3, 2) * min(spread / (mean + 0.01), 0.15)).tolist()
-        grey = grey * contrast + mean * (1 - contrast)
-        grey *= (min(gain, 0.9 / (mean + 0.01)) * (1 + across * _RAMP))[None, :] + (along * _RAMP)[:, None]
-        if random.random() < 0.15:
-            grey += random.standard_normal(grey.shape, np.float32) * (spread * random.uniform(0, 0.4))
-        return np.clip(grey, 0, 1, out=grey)
+        if random.random() > 0.35:
+            return grey
+        cells = (TILE / np.exp(random.uniform(0, 3, 2))).astype(int)
+        grain = cv2.resize(random.standard_normal(cells, np.float32), (TILE, TILE))
+        return cv2.scaleAdd(grain, random.uniform(0, 0.7) * mean_and_spread(detail_of(grey))[1], grey)
+
+    def _relight(self, grey: np.ndarray, *, flat: bool) -> np.ndarray:
+        """Vary contrast, exposure and shading. Where the clean level is known, strong shading would be a stain."""
+        random = self._random
+        mean = cv2.mean(grey)[0]
+        contrast = float(np.exp(random.triangular(-0.5 if flat else -1, 0, 0.35)))
+        gain = min(np.exp(random.uniform(-0.4, 0.3)), 0.9 / (mean + 0.01))
+        unevenness = random.uniform(0, 0.02 if flat else 0.25) * (random.random() < 0.7)
+        light = gain * np.exp(unevenness * (random.normal(0, 1, (1, 3)) + random.normal(0, 0.3, (3, 3))))
+        smooth_light = cv2.resize(
+            cv2.resize(light.astype(np.float32), (12, 12), interpolation=cv2.INTER_CUBIC), grey.shape
+        )
+        relit: np.ndarray = (grey * contrast + mean * (1 - contrast)) * smooth_light
+        return relit.clip(0, 1)
 
     def _clean_level(self, example: Example, middle: np.ndarray, grey: np.ndarray, labels: np.ndarray) -> float | None:
         """A strip tells the detector its clean level. A network trained on lone pictures must be ready for that."""

@@ -26,7 +26,7 @@ def fit_network(
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # tensors this small gain little from more, and the result then depends only on the seed
     torch.set_flush_denormal(True)
-    network = Network(classes).to(memory_format=torch.channels_last)
+    network = Network(classes).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     filters = [weight for weight in network.parameters() if weight.ndim == 4 and weight.shape[-1] > 1]
     others = [weight for weight in network.parameters() if weight.ndim != 4 or weight.shape[-1] == 1]
     velocities = [torch.zeros_like(weight) for weight in filters]
@@ -36,16 +36,16 @@ def fit_network(
         done = step / steps
         inputs, labels = crops.batch(*((_WINDOW_BATCH, _WINDOW) if done < _WINDOW_SHARE else (_TILE_BATCH, TILE)))
         network.zero_grad()
-        logits = network(torch.from_numpy(inputs).contiguous(memory_format=torch.channels_last))
-        _loss(*logits, torch.from_numpy(labels)).backward()
-        fooled = (logits[0].detach().amax((1, 2, 3)).numpy() > -1) & ~labels.any((1, 2))
+        defect_logits, class_logits = network(torch.from_numpy(inputs).contiguous(memory_format=torch.channels_last))
+        torch.autograd.backward(_loss(defect_logits, class_logits, torch.from_numpy(labels)))
+        fooled = (defect_logits.detach().amax((1, 2, 3)).numpy() > -1) & ~labels.any((1, 2))
         crops.fooled_by(fooled.nonzero()[0].tolist())
         pace = min((step + 1) / 30, 1 - done)
         adam.param_groups[0]["lr"] = _ADAM_RATE * pace
         adam.step()
         _muon_step(filters, velocities, _MUON_RATE * pace)
     torch.set_flush_denormal(False)
-    return export(network)
+    return _export(network)
 
 
 def _loss(defect_logits: Tensor, class_logits: Tensor, labels: Tensor) -> Tensor:
@@ -80,14 +80,14 @@ def _muon_step(filters: list[Tensor], velocities: list[Tensor], rate: float) -> 
         weight.mul_(1 - rate * _DECAY).sub_(update.view(weight.shape), alpha=rate)
 
 
-def export(network: Network) -> bytes:
+def _export(network: Network) -> bytes:
     """The network for one tile, with batch normalisation folded into the filters."""
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # the newer exporter needs a further package
         torch.onnx.export(
-            network.eval().to(memory_format=torch.contiguous_format),
+            network.eval(),
             (torch.zeros(1, CHANNELS, TILE, TILE),),
-            file,
+            file,  # type: ignore[arg-type]
             input_names=["tile"],
             output_names=["defect", "classes"],
             opset_version=17,

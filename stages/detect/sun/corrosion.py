@@ -22,7 +22,7 @@ def _cooccurrence_energy(greys: np.ndarray, out: np.ndarray) -> None:
                     pairs[greys[y, x] * GREYS + greys[y + 1, x]] += 1
             squares = 0
             for count in pairs:
-                squares += count * count
+                squares += int(count) ** 2
             out[row, col] = squares / (2 * WINDOW * WINDOW) ** 2
 
 

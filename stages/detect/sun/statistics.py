@@ -93,7 +93,7 @@ class Saliency:
     def picture(self, log_saliency: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """An 8-bit map that rises with S and means the same in every picture. A gentle slope keeps the ends apart."""
         excess = log_saliency - self._middle
-        grey = 127.5 + 115 * np.tanh(excess / 2) + 12.5 * np.tanh(excess / (self._middle + 2))
+        grey: np.ndarray = 127.5 + 115 * np.tanh(excess / 2) + 12.5 * np.tanh(excess / (self._middle + 2))
         return cv2.resize(cv2.convertScaleAbs(grey), shape[::-1])
 
 

@@ -102,7 +102,7 @@ def test_the_threshold_lies_midway_between_clean_images_and_defects():
     assert choose_threshold(maps([], [200]), 48) == 48
 
 
-@pytest.mark.parametrize(("contrast", "count", "usable"), [(-0.5, 20, True), (-0.01, 20, False), (-0.5, 5, False)])
+@pytest.mark.parametrize(("contrast", "count", "usable"), [(-0.5, 50, True), (-0.01, 50, False), (-0.5, 20, False)])
 def test_the_screen_stays_on_only_if_it_passes_enough_known_defects(contrast, count, usable):
     planted = [Planted("inclusion", (200 * i + 50, 200 * i + 120), (90, 104), contrast) for i in range(count)]
     picture, labels = sheet(0, *planted, rows=200 * count)
