@@ -9,7 +9,7 @@ from msgspec import structs
 
 from stripscan.stages.events import Alarm, CoilEnded, CoilStarted, Defect, GapEvent, Report, Sighting, StoredEvent
 from stripscan.stages.join.coverage import Uninspected
-from stripscan.stages.join.lane import Lane
+from stripscan.stages.join.lane import Lane, unseen_columns
 from stripscan.stages.join.overlap import Group, Overlaps, Part
 from stripscan.stages.join.settings import LaneSettings
 from stripscan.stages.merge.grading import Grader
@@ -83,8 +83,8 @@ class JoinedCoil:
         totals.strip_width_px = now.strip_width_px or totals.strip_width_px
         if lane.width:
             totals.image_width_px = max(totals.image_width_px, lane.view[1])
-        for fault in now.faults:
-            self.note_fault(f"{fault}@{lane.name}")
+        for fault in *(f"{fault}@{lane.name}" for fault in now.faults), *unseen_columns(self._lanes):
+            self.note_fault(fault)
 
     def note_fault(self, fault: str) -> None:
         if fault not in self.totals.faults:
@@ -107,7 +107,7 @@ class JoinedCoil:
         for _, gap in list(self.open_gaps.values()):
             self.add_gap(structs.replace(gap, open=False, rows=(min(gap.rows[0], position), position)))
         self._alarm(self._overlaps.take_alarms(everything=True))
-        self._finish(self._overlaps.take_all())
+        self._finish(self._overlaps.take_all(self.totals.rows_total))
         totals = self._so_far([])
         if interrupted:
             totals.interrupt()
@@ -166,7 +166,7 @@ class JoinedCoil:
         for event in self._events:
             event.coil, event.camera, event.inspection = self.totals.coil, self.totals.camera, self.totals.inspection
             event.durable = True  # whatever became of the lane's own copy
-        report = Report(events=self._events, pictures=self._pictures, so_far=so_far, faults=[])
+        report = Report(events=self._events, pictures=self._pictures, so_far=so_far, faults=unseen_columns(self._lanes))
         self._events, self._pictures = [], []
         return report
 

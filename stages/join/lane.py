@@ -119,3 +119,15 @@ class Lane:
             id=f"{self.name}/{self.made_gaps}", rows=rows, cols=(0, 0), cause=cause, detail=detail, open=open
         )
         return structs.replace(self.locate(gap), rows=rows)
+
+
+def unseen_columns(lanes: list[Lane]) -> list[str]:
+    """A fault for each stretch between two cameras of one side that neither sees."""
+    faults: list[str] = []
+    seen_to: dict[str, int] = {}
+    for lane in sorted(lanes, key=lambda lane: lane.view):
+        (first, last), side = lane.view, lane.settings.side
+        if first > seen_to.setdefault(side, first):
+            faults.append(f"gap:columns_{seen_to[side]}_to_{first}@{side}")
+        seen_to[side] = max(seen_to[side], last)
+    return faults

@@ -6,6 +6,8 @@ from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from stripscan.stages.events import Alarm, Defect, Sighting
 from stripscan.stages.join.lane import Lane
 from stripscan.stages.merge.defects import OpenDefect
@@ -116,7 +118,16 @@ class Overlaps:
         ended = [group for group in self._ended if group.numbers]
         return self._take([group for group in ended if not any(map(self._may_grow, group.parts.values()))])
 
-    def take_all(self) -> list[Group]:
+    def take_all(self, end_row: int) -> list[Group]:
+        """At the coil's end. A part that is still passing is taken to have gone on as it began."""
+        for key, part in self._passing.items():
+            (first, last), area_px = part.event.rows, part.event.area_px
+            grown = structs.replace(
+                part.event,
+                rows=(first, max(last, end_row)),
+                area_px=area_px * max(last - first, end_row - first) // (last - first),
+            )
+            self._by_part[key].parts[key] = part._replace(event=grown)
         return self._take(dict.fromkeys(self._by_part.values()))
 
     def _take(self, groups: Iterable[Group]) -> list[Group]:

@@ -168,6 +168,21 @@ def test_a_defect_across_a_boundary_is_on_both_coils():
     assert boxes_of(coils[1]) == [(0, 1000, 20, 24)]
 
 
+def test_a_defect_that_a_late_camera_is_still_seeing_reaches_the_boundary():
+    lanes = PAIR[0], LaneSettings(name="late", side="bottom", row_offset=-1000)
+    before, after = join(
+        lanes, [speech(lanes[0], [0, 2000, 5000]), speech(lanes[1], [-1000, 1000, 5000], [(1100, 4000, 20, 24)])]
+    )
+    assert (boxes_of(before), boxes_of(after)) == ([(1100, 2000, 20, 24)], [(0, 2000, 20, 24)])
+    assert only(before, Defect)[0].severity == "major"  # which its first band alone is not
+
+
+def test_columns_that_no_camera_sees_hold_the_coil():
+    lanes = PAIR[0], LaneSettings(name="b", col_offset=WIDTH + 30)
+    (coil,) = join(lanes, [speech(lane, [0, 1000]) for lane in lanes])
+    assert (coil[-1].grade, coil[-1].faults) == ("hold", ["gap:columns_500_to_530@top"])
+
+
 def test_a_roll_mark_in_the_overlap_is_reported_once():
     marks = [(row, row + 20, 440, 460) for row in range(500, 7000, 777)]
     (coil,) = join(PAIR, [speech(lane, [0, 7000], marks) for lane in PAIR])
