@@ -30,7 +30,7 @@ def bin_contrast(
     last: np.ndarray,
     grid: np.ndarray,
 ) -> None:
-    """Flat-field the band: pixel / level - 1, averaged over 2×2, and 0 off the strip.
+    """Flat-field the band: pixel / level - 1, averaged over 2×2, and 0 off the strip. On it, it is odd and so never 0.
 
     The grid starts at the pixels' row ``top``, which may be negative. An odd last row or column stands in twice.
     """
@@ -51,9 +51,9 @@ def bin_contrast(
         for j in range(pairs):
             total = np.int32(upper[2 * j]) + np.int32(upper[2 * j + 1]) + np.int32(lower[2 * j] + lower[2 * j + 1])
             ratio = np.int32(np.float32(np.int32(total)) * weights[j] * scale)
-            out[j] = min(np.int32(ratio - ONE), np.int32(_MOST))
+            out[j] = min(np.int32(ratio - ONE), np.int32(_MOST)) | 1
         if width % 2:
-            out[pairs] = min(2.0 * (upper[-1] + lower[-1]) * weights[pairs] * scale - ONE, _MOST)
+            out[pairs] = int(min(2.0 * (upper[-1] + lower[-1]) * weights[pairs] * scale - ONE, _MOST)) | 1
         stop = min(last[row], last[below])
         out[: (max(first[row], first[below]) + 1) // 2] = 0
         out[(width + 1) // 2 if stop == width else max(stop, 0) // 2 :] = 0
@@ -126,7 +126,7 @@ def lane_roughness(grid: np.ndarray, lane_blocks: int) -> np.ndarray:
         total = count = 0
         for j in range(k * lane_blocks, min((k + 1) * lane_blocks, len(sums))):
             total, count = total + sums[j], count + counts[j]
-        lanes[k] = total / max(count, 1)
+        lanes[k] = max(total / count, 1) if count else 0
     return lanes
 
 

@@ -9,6 +9,7 @@ from stripscan.stages.track.series import column_medians, median, runs
 _STEP_PX = 12  # half the width of the softest edge
 _DARK_RATIO, DARK_LEVEL = 0.62, 0.2
 _BRIGHT_RATIO, _BRIGHT_LEVEL = 1.25, 0.7
+_FINE_GRAIN = 0.003  # of white; differences of grain below this are quantisation
 _MIN_GUARD_PX, _MAX_RIM_PX = 2, 24
 _RIM_CONTRAST = 0.05
 _MAX_FALLOFF = 0.003  # of the level, a column: what vignetting can explain
@@ -76,16 +77,18 @@ def _parts(option: tuple[Edge, Edge], values: np.ndarray) -> tuple[float, float]
 def _is_plausible(option: tuple[Edge, Edge], levels: np.ndarray, grain: np.ndarray) -> bool:
     """Background is far from mid-grey, or smooth; otherwise this is a patch on strip that fills the picture."""
     (strip, beside), (strip_grain, beside_grain) = _parts(option, levels), _parts(option, grain)
-    smoother = beside_grain / (beside + 0.01) < 0.6 * strip_grain / (strip + 0.01)
+    smoother = (beside_grain + _FINE_GRAIN) / (beside + 0.01) < 0.6 * (strip_grain + _FINE_GRAIN) / (strip + 0.01)
     if option[0].bright:
-        return (smoother and beside > 0.5) or (beside > _BRIGHT_LEVEL and beside_grain <= 1.1 * strip_grain)
-    return beside < DARK_LEVEL or smoother
+        return (smoother and beside > 0.5) or (
+            beside > _BRIGHT_LEVEL and beside_grain <= 1.1 * strip_grain + _FINE_GRAIN
+        )
+    return beside < DARK_LEVEL or (smoother and strip < 0.85)
 
 
 def _roughness(option: tuple[Edge, Edge], grain: np.ndarray) -> float:
     strip, beside = _parts(option, grain)
     sides = sum(edge.depth > 0 for edge in option)
-    return (strip + 0.001) / (beside + 0.001) * sides * (0.8 if option[0].bright else 1)
+    return (strip + _FINE_GRAIN) / (beside + _FINE_GRAIN) * sides * (0.8 if option[0].bright else 1)
 
 
 def follow(

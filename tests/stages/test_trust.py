@@ -107,3 +107,17 @@ def test_gc10(data):
     assert total["found"] >= 0.85 * total["boxes"]
     assert total["touched"] <= 0.03 * total["far"]
     assert total["gap_rows"] == 0
+
+
+def test_defects_are_not_taken_for_the_noise_of_strip_that_has_none():
+    picture = np.full((600, 1000), 128, np.uint8)
+    picture[:, 300:304], picture[250:270, 600:620], picture[450:454, 400:900] = 100, 160, 100
+    assert len(inspect(picture).defects) == 3
+
+
+@pytest.mark.parametrize("grain", [0, 1, 2])
+def test_smooth_strip_beside_a_bright_background_is_not_taken_for_background(grain):
+    picture = np.full((600, 1000), 85, np.uint8)
+    picture[:, 900:] = 238 + np.random.default_rng(0).integers(0, 1 + grain, (600, 100))
+    picture[300:310, 400:410] = 40
+    assert inspect(picture).boxes == [((300, 310), (400, 410))]
