@@ -15,6 +15,8 @@ _DEFECT_SHARE = 0.55  # of tiles are aimed at a defect, however rare defects are
 _HARD_SHARE = 0.15  # at clean places that lately fooled the network
 _GRID_SHARE = 0.2  # are cut exactly as a run cuts them, with its mirroring at the picture's side and end
 _MIXED_SHARE = 0.5  # are blended with clean surface, if the data set has any
+_SEAM_SHARE = 0.25  # of those with a small defect show it at a side or corner
+_SMALL_PX = 400
 _ANCHORS = 64  # places kept for each picture
 
 
@@ -51,8 +53,7 @@ class Crops:
                 if self._random.random() < 0.15:
                     tile_labels = self._add_edge(relit, tile_labels, level)
             network_input(relit, level, whole)
-            # Windows that would overhang are pushed back, so that the tile's rim gets its share.
-            top, left = self._random.integers(-size // 4, TILE - size + size // 4, 2).clip(0, TILE - size)
+            top, left = self._window(tile_labels, size, has_seams=example.labels.size > TILE * TILE)
             inputs[slot] = whole[:, top : top + size, left : left + size]
             labels[slot] = tile_labels[top : top + size, left : left + size]
         return inputs, labels
@@ -114,6 +115,17 @@ class Crops:
 
         pixels = warp(example.pixels, cv2.INTER_LINEAR if warped else cv2.INTER_NEAREST)
         return pixels, warp(example.labels, cv2.INTER_NEAREST), middle
+
+    def _window(self, labels: np.ndarray, size: int, *, has_seams: bool) -> np.ndarray:
+        """The top left corner of a window on a tile. Some cut through a pit, as the seams between tiles do."""
+        random = self._random
+        # Windows that would overhang are pushed back, so that the tile's rim gets its share.
+        corner = random.integers(-size // 4, TILE - size + size // 4, 2)
+        if has_seams and 0 < np.count_nonzero(labels) < _SMALL_PX and random.random() < _SEAM_SHARE:
+            on_defect = np.array(divmod(random.choice(np.flatnonzero(labels)), TILE))
+            corner = np.where(on_defect < TILE // 2, on_defect - 2, on_defect + 3 - size)
+        inside: np.ndarray = corner.clip(0, TILE - size)
+        return inside
 
     def _mix(self, grey: np.ndarray) -> np.ndarray:
         """Fade a tile into another's clean texture, so that a few defects cannot be learnt by their surroundings."""

@@ -64,11 +64,13 @@ def test_training_tiles_keep_labels_on_their_pixels(shape):
     labels = np.zeros(shape, np.uint8)
     labels[shape[0] // 3 : shape[0] // 3 + 20, shape[1] // 2 : shape[1] // 2 + 40] = 2
     inputs, cut = Crops([Example("", 200 - 75 * labels, 255, labels)], 0).batch(40, 200)
-    mixed = [(tile[0], part) for tile, part in zip(inputs, cut, strict=True) if 0.02 < (part > 0).mean() < 0.9]
+    mixed = [(tile[1], part) for tile, part in zip(inputs, cut, strict=True) if 0.02 < (part > 0).mean() < 0.9]
     assert np.isfinite(inputs).all()
     assert set(np.unique(cut)) <= {0, 2}
     assert len(mixed) > 5 or shape == (1, 1)
-    assert all(metrics.iou(tile < (tile.min() + tile.max()) / 2, part > 0) > 0.8 for tile, part in mixed)
+    # The darkest pixels are the defect, except where the added shading is strong.
+    overlaps = [metrics.iou(tile <= np.quantile(tile, (part > 0).mean()), part > 0) for tile, part in mixed]
+    assert np.median(overlaps or [1]) > 0.97  # a shift of one row gives 0.9
 
 
 def test_sun_finds_rust_in_large_photographs_and_through_a_colour_run(tmp_path):
