@@ -4,13 +4,15 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,6 +54,24 @@ class _Notice(event.Listener):
         pass
 
 
+class _Cache(caching.FunctionCache):
+    """Numba's cache, except that a damaged file or a full disk only costs a compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first load its whole compiler, and SciPy: a third of a worker's start-up. Running needs only this.
+        rtsys.initialize(context)
+        try:
+            return self._load_overload(signature, context)
+        except (OSError, EOFError, UnpicklingError):
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, data)
+
+
 def array(dtype: str, ndim: int, *, writable: bool = False) -> Any:
     """A C-contiguous array type for a signature. The read-only form accepts writable arrays too."""
     return numba.types.Array(getattr(numba.types, dtype), ndim, "C", readonly=not writable)
@@ -66,14 +86,12 @@ def kernel(*signatures: Any, **options: Any) -> Callable[[Function], Function]:
     options = {"fastmath": FAST_MATH, "error_model": "numpy", "nogil": True, **options}
 
     def compile_function(function: Function) -> Function:
-        compiled: Any = numba.njit(cache=bool(_CACHE and signatures), **options)(function)
+        compiled: Any = numba.njit(**options)(function)
+        if _CACHE and signatures:
+            compiled._cache = _Cache(function)
         for signature in signatures:
             with event.install_listener("numba:compile", _Notice()):
-                try:
-                    compiled.compile(signature)
-                except (EOFError, UnpicklingError):  # a damaged cache file
-                    compiled._cache.flush()
-                    compiled.compile(signature)
+                compiled.compile(signature)
         if signatures:
             compiled.disable_compile()
         return cast(Function, compiled)
