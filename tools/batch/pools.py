@@ -1,5 +1,6 @@
 """Where files are inspected. A pool takes numbered tasks, and yields their outcomes as they finish."""
 
+import asyncio
 import logging
 import time
 from collections import Counter, deque
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 TICK_S = 0.2
 TRIES = 2
-CONNECT_S = 10
+CONNECT_S = 5
 KILLED = "it kills the process that inspects it; try the file with `stripscan run`"
 Tasks = Iterator[tuple[int, bytes]]
 Outcomes = Generator[tuple[int, Outcome], None, None]
@@ -71,6 +72,7 @@ def on_cluster(tasks: Tasks, scheduler: str, stop: Event) -> Outcomes:
         logging.getLogger(name).setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         try:
+            asyncio.run(_knock(scheduler, dask))
             client = stack.enter_context(dask.Client(scheduler, timeout=CONNECT_S, set_as_default=False))
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise UserError(f"no Dask scheduler answers at {scheduler}; start one, or check the address") from error
@@ -97,6 +99,12 @@ def on_cluster(tasks: Tasks, scheduler: str, stop: Event) -> Outcomes:
                     future.release()
             if not any(outcome for _, outcome in finished):
                 stop.wait(TICK_S / 4)
+
+
+async def _knock(scheduler: str, dask: Any) -> None:
+    """A client that failed to connect hangs at exit, so the address is tried without one."""
+    options = dask.Security().get_connection_args("client")
+    await (await dask.comm.connect(scheduler, timeout=CONNECT_S, **options)).close()
 
 
 def _outcome(future: Any, dask: Any) -> Outcome | None:

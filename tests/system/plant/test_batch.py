@@ -115,4 +115,5 @@ def test_a_cluster_that_loses_a_worker_gives_the_defects_of_run(tmp_path, archiv
             scheduler.kill()
             assert process.wait(120) == 1
         assert "lost the scheduler" in (tmp_path / "log").read_text().splitlines()[-1]
-    assert "no Dask scheduler" in complaint("batch", *archive, "--out", store, "--scheduler", "nonsense://127.0.0.1:1")
+    for wrong in address, address.replace("tcp", "nonsense"):
+        assert "no Dask scheduler" in complaint("batch", *archive, "--out", store, "--scheduler", wrong)

@@ -30,6 +30,7 @@ from tests.system.running import complaint, free_port, of_type, wait_until, work
 
 asyncua = pytest.importorskip("asyncua", reason="install the extra `plant`")
 modbus = pytest.importorskip("pymodbus.client", reason="install the extra `plant`")
+exceptions = pytest.importorskip("pymodbus.exceptions")
 sync = pytest.importorskip("asyncua.sync")
 
 TAGS = {tag.name: tag for tag in (*OUTPUTS, *INPUTS)}
@@ -289,7 +290,7 @@ def test_only_admitted_clients_are_served(tmp_path, pitted, monkeypatch):
 
         with closing(OverModbus(modbus_port, source_address=("127.0.0.2", 0))) as plc:
             wait_until(lambda: plc["Healthy"])
-        with closing(OverModbus(modbus_port)) as stranger, pytest.raises(Exception, match=r"(?i)connection|pipe"):
+        with closing(OverModbus(modbus_port)) as stranger, pytest.raises((OSError, exceptions.ModbusException)):
             stranger["CoilStart"] = True
     assert len(of_type(stored(tmp_path / "store"), "coil_start")) == 1
     assert "refused the Modbus client 127.0.0.1" in (tmp_path / "log").read_text()
