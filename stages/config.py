@@ -13,7 +13,7 @@ from stripscan.stages.tile.settings import ScreenSettings
 from stripscan.stages.track.settings import Calibration, TrackSettings
 
 
-class Config(Settings):
+class Config(Settings, frozen=True):
     """Everything that a run depends on."""
 
     source: SourceSettings = SourceSettings()

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import caching, event
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -54,7 +54,10 @@ class _Notice(event.Listener):
         pass
 
 
-class _Cache(caching.FunctionCache):
+_FunctionCache: Any = caching.FunctionCache
+
+
+class _Cache(_FunctionCache):  # type: ignore[misc]
     """Numba's cache, except that a damaged file or a full disk only costs a compilation."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:

@@ -14,7 +14,7 @@ Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 
 
-class SeverityRule(Settings):
+class SeverityRule(Settings, frozen=True):
     """A defect that meets every condition of a rule has at least the rule's severity."""
 
     severity: Annotated[Severity, Meta(description="The severity that the rule gives.")] = "major"
@@ -26,7 +26,7 @@ class SeverityRule(Settings):
     min_contrast: Annotated[NonNegative, Meta(description="Least contrast, dark or bright; 0.2 is 20%.")] = 0
 
 
-class IgnoreZone(Settings):
+class IgnoreZone(Settings, frozen=True):
     """A lane in which nothing alarms, such as an edge that will be trimmed."""
 
     origin: Annotated[
@@ -38,7 +38,7 @@ class IgnoreZone(Settings):
     unit: Annotated[Literal["mm", "px"], Meta(description="Unit of `start` and `end`; mm needs the scale.")] = "mm"
 
 
-class GradeRule(Settings):
+class GradeRule(Settings, frozen=True):
     """A coil with more than `max_count` such defects gets the rule's grade."""
 
     grade: Annotated[Literal["hold", "reject"], Meta(description="The grade that the rule gives.")] = "hold"
@@ -54,7 +54,7 @@ class GradeRule(Settings):
             raise ValueError("with within_m, max_count is at most 500; count in a shorter stretch")
 
 
-class Grading(Settings):
+class Grading(Settings, frozen=True):
     """When a coil is held or rejected."""
 
     max_uninspected: Annotated[
@@ -71,7 +71,7 @@ class Grading(Settings):
     )
 
 
-class Roll(Settings):
+class Roll(Settings, frozen=True):
     """A roll of the line, so that its marks can be named."""
 
     name: Annotated[str, Meta(min_length=1, max_length=100, description="As the mill calls it.")]
@@ -84,7 +84,7 @@ class Roll(Settings):
         return pi * self.diameter_mm * self.elongation
 
 
-class Recipe(Settings):
+class Recipe(Settings, frozen=True):
     """The product: scale, sensitivity, sizes and severity."""
 
     name: Annotated[str, Meta(description="Recorded with each coil.")] = "default"

@@ -38,11 +38,13 @@ def _schema(kind: Any) -> str:
 
 def _sections(prefix: str, section: Any, repeated: bool = False) -> Iterator[str]:
     flags = {key: flag for flag, (key, _, _) in FLAGS.items()}
-    rows, inner = [], []
+    rows: list[str] = []
+    inner: list[str] = []
     for field in section.fields:
         key, kind, text = f"{prefix}.{field.encode_name}".lstrip("."), field.type, ""
         if isinstance(kind, inspect.Metadata):
-            kind, text = kind.type, (kind.extra_json_schema or {}).get("description", "")
+            text = (kind.extra_json_schema or {}).get("description", "")
+            kind = kind.type
         if isinstance(kind, inspect.StructType):
             inner += _sections(key, kind)
             continue

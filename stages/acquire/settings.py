@@ -10,7 +10,7 @@ Positive = Annotated[float, Meta(gt=0)]
 Direction = Literal["down", "up", "right", "left"]
 
 
-class SourceSettings(Settings):
+class SourceSettings(Settings, frozen=True):
     """The input."""
 
     path: Annotated[str, Meta(description="A file, a folder of frames, a recording, or `genicam:[SERIAL]`.")] = ""
@@ -34,7 +34,7 @@ class SourceSettings(Settings):
         return self.path.startswith("genicam:")
 
 
-class CameraSettings(Settings):
+class CameraSettings(Settings, frozen=True):
     """A GenICam camera."""
 
     name: Annotated[str, Meta(min_length=1, description="The `camera` field of every event.")] = "camera"

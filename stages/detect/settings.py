@@ -8,7 +8,7 @@ from stripscan.stages.detect.dlrsd.settings import DlrsdSettings
 from stripscan.stages.settings import Settings
 
 
-class DetectorSettings(Settings):
+class DetectorSettings(Settings, frozen=True):
     """The detector."""
 
     name: Annotated[Literal["dlrsd", "sun", "net"], Meta(description="`sun` and `net` need a model.")] = "dlrsd"

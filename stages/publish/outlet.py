@@ -98,7 +98,7 @@ class Outlet(ExitStack):
     def _greet(self) -> None:
         """A heartbeat tells a new subscriber at once what it has missed."""
         joined = False
-        while self._events.get(zmq.EVENTS) & zmq.POLLIN:  # type: ignore[operator]
+        while int(self._events.get(zmq.EVENTS)) & zmq.POLLIN:
             if (change := self._events.recv())[:1] == b"\x01":
                 joined = True
                 self.subscribed |= change[1:] != ONLOOKER

@@ -10,7 +10,7 @@ DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
 DEFAULT_CONSOLE = "127.0.0.1:8555"
 
 
-class OutputSettings(Settings):
+class OutputSettings(Settings, frozen=True):
     """Events, the summary and metrics."""
 
     bind: Annotated[str, Meta(description="Where events are published; empty turns ZeroMQ off.")] = DEFAULT_ENDPOINT
@@ -36,7 +36,7 @@ class OutputSettings(Settings):
     ] = None
 
 
-class StoreSettings(Settings):
+class StoreSettings(Settings, frozen=True):
     """The store of coils, defects, gaps, crops and recordings."""
 
     dir: Annotated[

@@ -80,7 +80,7 @@ class Publish(Stage[Report, Published]):
         if not report.events and not due:
             return []
         started = next((event for event in report.events if isinstance(event, CoilStarted)), None)
-        config = started and encode(structs.replace(self._config, recipe=started.recipe))
+        config = encode(structs.replace(self._config, recipe=started.recipe)) if started else None
         log.db.execute(f"PRAGMA busy_timeout = {0 if self._state.failing else round(self._patience_s * 1000)}")
         while True:
             try:

@@ -7,7 +7,7 @@ from msgspec import Meta
 from stripscan.stages.settings import Settings
 
 
-class ScreenSettings(Settings):
+class ScreenSettings(Settings, frozen=True):
     """The screen, which picks the tiles for the detector."""
 
     enabled: Annotated[bool, Meta(description="Off, the detector sees every tile.")] = True

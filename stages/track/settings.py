@@ -11,7 +11,7 @@ Share = Annotated[float, Meta(gt=0, lt=1)]
 Positive = Annotated[float, Meta(gt=0, le=100)]
 
 
-class TrackSettings(Settings):
+class TrackSettings(Settings, frozen=True):
     """Strip edges and lighting."""
 
     background: Annotated[
@@ -24,7 +24,7 @@ class TrackSettings(Settings):
     ] = 320
 
 
-class Calibration(Settings):
+class Calibration(Settings, frozen=True):
     """What `stripscan calibrate` learnt of the line."""
 
     version: Annotated[int, Meta(description="The format of this section.")] = CALIBRATION_VERSION

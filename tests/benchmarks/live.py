@@ -71,6 +71,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--overload", action="store_true")
+    parser.add_argument("--tiles", type=float, default=80, help="the rate, in tiles per yardstick")
     parser.add_argument("--seed", type=int, default=102)
     args = parser.parse_args()
     yardstick = yardstick_s()
@@ -81,14 +82,14 @@ def main():
             replay = timed_run(save_looped(folder / "strip.npy", coil, 2), folder)
             rate_hz = 2 * replay["rows_total"] / replay["seconds"]
         else:
-            coil, rate_hz = looping_coil(WIDTH, 0.03, seed=args.seed), 80 / yardstick * TILE**2 / WIDTH
+            coil, rate_hz = looping_coil(WIDTH, 0.03, seed=args.seed), args.tiles / yardstick * TILE**2 / WIDTH
         end, delays_s, boxes, samples = watch(coil, rate_hz, args.seconds, folder)
     print(f"yardstick {yardstick * 1000:.1f} ms; {rate_hz * WIDTH / 1e6:.0f} Mpx/s for {args.seconds:g} s")
     print("{rows_total} rows, {rows_uninspected} uninspected, {rows_degraded} degraded".format(**end))
     print("{} of {} planted defects found once, {} false".format(*count_found(coil, boxes, end["rows_total"])))
     p50, p99, worst = np.percentile(delays_s, [50, 99, 100]) * 1000
     print(
-        f"frame to alarm: p50 {p50:.1f} ms, p99 {p99:.1f} ms ({p99 / 1000 / yardstick:.2f} yardsticks), most {worst:.0f} ms"
+        f"frame to alarm, ms: p50 {p50:.1f}, p99 {p99:.1f} ({p99 / 1e3 / yardstick:.2f} yardsticks), most {worst:.0f}"
     )
     for label, part in ("second tenth", samples[4:8]), ("last tenth", samples[-5:-1]):
         pss_mb, files = (statistics.median(column) for column in zip(*part, strict=True))

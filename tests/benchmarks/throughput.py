@@ -1,4 +1,4 @@
-"""`stripscan run` on raw strip, with the store and a subscriber on: ``python -m tests.benchmarks.throughput [SEED]``."""
+"""`stripscan run` on raw strip, with a store and a subscriber: ``python -m tests.benchmarks.throughput [SEED]``."""
 
 import statistics
 import sys
