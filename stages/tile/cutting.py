@@ -43,8 +43,8 @@ def select(evidence: Evidence, rows: int, tiles: int) -> tuple[list[int], list[i
     traces: set[int] = set()
     for start, stop in runs(evidence.strength.max(axis=0) > 0):
         strength, cols = evidence.strength[:, start:stop], np.arange(start, stop)
-        labels: np.ndarray
-        count, labels, boxes, _ = cv2.connectedComponentsWithStats((strength > 0).view(np.uint8))
+        count, found, boxes, _ = cv2.connectedComponentsWithStats((strength > 0).view(np.uint8))
+        labels = np.asarray(found, np.int32)
         strong = np.bincount(labels[strength >= STRONG], minlength=count) > 0
         top, height = boxes[:, cv2.CC_STAT_TOP], boxes[:, cv2.CC_STAT_HEIGHT]
         trace = ~strong & (height >= _TRACE_SPOTS) & ((top <= own.start) | (top + height >= own.stop))

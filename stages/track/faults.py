@@ -10,7 +10,7 @@ from stripscan.stages.track.edges import Edge
 from stripscan.stages.track.kernels import CELL_COLS, CELL_ROWS, grain
 from stripscan.stages.track.messages import MIN_WIDTH_PX
 from stripscan.stages.track.samples import Samples
-from stripscan.stages.track.series import median, runs
+from stripscan.stages.track.series import column_medians, median, runs
 from stripscan.stages.track.settings import TrackSettings
 
 _BLACK = 0.02  # darker than any lit background
@@ -72,7 +72,7 @@ def whole_width(
             blank = (cells.min(axis=1) > 0.55) & (cells.max(axis=1) > 0.84) & (median(grains) < 0.015)
             faults[(faults == 0) & blank] = Fault.NO_STRIP
         if usual.steady_bands >= _STEADY_BANDS and usual.grain >= _LEAST_GRAIN:
-            faults[(faults == 0) & _is_blurred(cells, grains / usual.grain, edges, usual.level)] = Fault.BLURRED
+            faults[(faults == 0) & _is_blurred(cells, strip, grains / usual.grain, edges, usual.level)] = Fault.BLURRED
         if not faults.any():
             usual.note_grain(median(grains))
     return _settle(faults)
@@ -112,9 +112,11 @@ def _by_level(cells: np.ndarray, strip: slice, edges: tuple[Edge, Edge], usual: 
     return faults
 
 
-def _is_blurred(cells: np.ndarray, grains: np.ndarray, edges: tuple[Edge, Edge], level: float) -> np.ndarray:
+def _is_blurred(
+    cells: np.ndarray, strip: slice, grains: np.ndarray, edges: tuple[Edge, Edge], level: float
+) -> np.ndarray:
     """Rows whose texture has vanished, or has faded together with the edges. ``grains`` are shares of the usual."""
-    middle = cells[:, cells.shape[1] // 2]
+    middle = column_medians(cells[:, strip][:, :: max((strip.stop - strip.start) // 16, 1)].T)
     grains = np.where(middle < 0.9, grains, 1)  # saturation is another fault
     faded = grains * middle < 0.6 * level
     beside = [cells[:, end] for edge, end in zip(edges, (0, -1), strict=True) if edge.outermost is not None]

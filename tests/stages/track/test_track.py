@@ -136,3 +136,10 @@ def test_the_edges_are_found_again_after_lost_rows():
 def test_a_calibration_of_another_width_is_refused():
     with pytest.raises(UserError, match=r"100 px wide.*calibrate"):
         Track(Config(calibration=Calibration(flat=(1.0,) * 100))).process(next(bands(COIL)))
+
+
+def test_a_hole_in_the_middle_is_no_fogged_lens():
+    hole = Planted("hole", (1400, 1480), (540, 660))
+    result = inspect(replace(COIL, defects=(hole,)))
+    assert not result.gaps
+    assert len(result.defects) == 1
