@@ -19,4 +19,5 @@ class Example(Struct):
     @property
     def grey(self) -> np.ndarray:
         """The pixels as float32, from 0 for black to 1 for saturated."""
-        return self.pixels * np.float32(1 / self.white)
+        grey: np.ndarray = self.pixels * np.float32(1 / self.white)
+        return grey

@@ -12,6 +12,7 @@ import zmq
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.publish import keys as curve
+from stripscan.stages.publish.endpoints import host_of, is_local
 from stripscan.stages.publish.log import now
 from stripscan.stages.publish.requests import ONLOOKER
 from stripscan.stages.publish.settings import DEFAULT_ENDPOINT
@@ -101,10 +102,10 @@ class Client:
 
     def _control_of(self, heartbeat: Event) -> str:
         control: str = heartbeat["control"]
-        if not self.endpoint.startswith("tcp://") or (curve.is_local(control) and curve.is_local(self.endpoint)):
+        if not self.endpoint.startswith("tcp://") or (is_local(control) and is_local(self.endpoint)):
             return control
         # The pipeline knows the port, but not the name by which this computer reaches it.
-        return f"tcp://{curve.host_of(self.endpoint)}:{control.rpartition(':')[2]}"
+        return f"tcp://{host_of(self.endpoint)}:{control.rpartition(':')[2]}"
 
     def _catch_up(self, last: int) -> Iterator[Event]:
         """Yield the events up to ``last``, from those heard and from the store."""

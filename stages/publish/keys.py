@@ -1,7 +1,6 @@
 """CURVE keys. A folder holds ``server.key_secret`` and ``server.key``, and each admitted client's public key in
 ``clients/``. A client's own folder holds ``client.key_secret`` and a copy of ``server.key``."""
 
-import ipaddress
 import os
 import re
 import shutil
@@ -12,21 +11,6 @@ import zmq.auth
 from zmq.auth.thread import ThreadAuthenticator
 
 from stripscan.pipeline.errors import UserError
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False
-
-
-def host_of(endpoint: str) -> str:
-    return endpoint.removeprefix("tcp://").rpartition(":")[0]
-
-
-def is_local(endpoint: str) -> bool:
-    return endpoint.startswith("ipc://") or is_loopback(host_of(endpoint))
 
 
 def add_client(folder: Path, name: str) -> Path:

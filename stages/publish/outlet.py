@@ -18,6 +18,7 @@ from stripscan.pipeline.control import Control
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.events import Heartbeat, Published
 from stripscan.stages.publish import keys
+from stripscan.stages.publish.endpoints import host_of, is_local
 from stripscan.stages.publish.log import Log, encode, now
 from stripscan.stages.publish.requests import (
     MAX_REQUEST_BYTES,
@@ -144,7 +145,7 @@ class Outlet(ExitStack):
 
 
 def _control_endpoint(settings: OutputSettings) -> str:
-    if settings.control and not settings.keys and not keys.is_local(settings.control):
+    if settings.control and not settings.keys and not is_local(settings.control):
         raise UserError(
             f"{settings.control} would let any computer control this run; run `stripscan keys DIR` and set output.keys"
         )
@@ -152,8 +153,8 @@ def _control_endpoint(settings: OutputSettings) -> str:
         return settings.control
     if settings.bind.startswith("ipc://"):
         return f"{settings.bind}.control"
-    reachable = settings.keys or keys.is_local(settings.bind)
-    return f"tcp://{keys.host_of(settings.bind) if reachable else '127.0.0.1'}:*"
+    reachable = settings.keys or is_local(settings.bind)
+    return f"tcp://{host_of(settings.bind) if reachable else '127.0.0.1'}:*"
 
 
 def _bind(socket: "zmq.Socket[bytes]", endpoint: str, key_folder: str | None, option: str) -> str:

@@ -8,7 +8,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from stripscan.stages.publish.keys import is_loopback
+from stripscan.stages.publish.endpoints import is_loopback
 from stripscan.tools.console.logins import Logins
 
 MAX_BODY_BYTES = 65536

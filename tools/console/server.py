@@ -15,7 +15,7 @@ import uvicorn
 from stripscan.pipeline.companion import Channel
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.publish.database import connect
-from stripscan.stages.publish.keys import is_loopback
+from stripscan.stages.publish.endpoints import is_loopback
 from stripscan.tools.address import split_address
 from stripscan.tools.console.app import build_app
 from stripscan.tools.console.guard import Guard

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import NamedTuple
 
 import msgspec
@@ -18,6 +17,7 @@ from stripscan.stages.detect.sun.statistics import PAPER_FEATURES, Feature
 from stripscan.stages.messages import TILE
 from stripscan.tools.dataset import Dataset
 from stripscan.tools.evaluation.scoring import ALL, MEASURES, Tally, score
+from stripscan.tools.extras import require
 from stripscan.tools.progress import progress
 from stripscan.tools.training.inspected import as_strip
 from stripscan.tools.training.screen import ScreenCheck, check_screen
@@ -107,8 +107,8 @@ def split(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset]:
 
 
 def _fit_net(dataset: Dataset, config: Config, steps: int, seed: int) -> Model:
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise UserError("training `net` needs PyTorch and ONNX; install them with `pip install 'stripscan[train]'`")
+    for module in "torch", "onnx":
+        require(module, "train", "training `net`")
     if (size_px := sum(entry.size_px for entry in dataset.entries)) > MAX_NET_PX:
         raise UserError(f"the images have {size_px:,} pixels and the limit is {MAX_NET_PX:,}; train on fewer of them")
     from stripscan.stages.detect.net.fit import fit_network

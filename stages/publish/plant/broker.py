@@ -17,7 +17,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.events import CoilEnded
-from stripscan.stages.publish.keys import is_loopback
+from stripscan.stages.publish.endpoints import is_loopback
 from stripscan.stages.publish.plant.login import read_login
 from stripscan.stages.publish.plant.settings import MqttSettings
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
-from stripscan.stages.publish.keys import is_loopback
+from stripscan.stages.publish.endpoints import is_loopback
 from stripscan.stages.recipe import Severity
 from stripscan.stages.settings import Settings
 

@@ -115,7 +115,7 @@ def test_a_missing_extra_is_one_line(tmp_path, pitted, arguments, extra):
     assert done.returncode == bool(extra), done.stderr
     if extra:
         (line,) = done.stderr.splitlines()
-        assert f"pip install 'stripscan[{extra}]'" in line
+        assert f"pip install '.[{extra}]'" in line
 
 
 def test_a_password_in_an_address_is_refused_unseen(pitted):
