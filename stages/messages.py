@@ -41,7 +41,7 @@ class CoilStart(Message, kw_only=True):
 class CoilEnd(Message, kw_only=True):
     """Closes a coil. As a command, the rows that follow go to an unnamed coil, so that none is left out."""
 
-    stopped: bool = False  # a file was interrupted before its end
+    stopped: bool = False  # the run ended first, so the rest of the coil went unseen
 
 
 class Span(Message, kw_only=True):

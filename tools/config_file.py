@@ -16,8 +16,10 @@ from msgspec import inspect
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.config import Config
+from stripscan.stages.detect.model import detector_of, read_model
+from stripscan.stages.detect.settings import DetectorSettings
 from stripscan.stages.join.settings import OWN_SECTIONS, LaneSettings
-from stripscan.stages.publish.settings import DEFAULT_CONSOLE
+from stripscan.stages.publish.settings import DEFAULT_CONSOLE, OutputSettings
 from stripscan.stages.recipe import Recipe
 
 MAX_BYTES = 8 << 20  # a calibration of the widest sensor takes under 1 MB
@@ -46,6 +48,14 @@ BATCH_FLAGS: dict[str, tuple[str, str | bool, str]] = {
     "--scheduler": ("batch.scheduler", "ADDRESS", "a Dask scheduler, tcp://HOST:PORT; else this computer's cores"),
     "--jobs": ("batch.jobs", "N", "files at a time on this computer (one a core)"),
 }
+# Keys by section; an empty set is the whole section.
+LINE_ONLY: dict[str, set[str]] = {
+    "plc": set(),
+    "mqtt": set(),
+    "output": set(OutputSettings.__struct_fields__) - {"recipes"},
+    "store": {"dir"},
+    "source": {"record"},
+}
 # A relative path in a file starts from that file's folder, so the file works from anywhere.
 PATH_KEYS = {"detector.model", "camera.cti", "store.dir", "output.keys", "output.recipes"}
 PATH_KEYS |= {"output.console_certificate"}
@@ -70,6 +80,8 @@ def add_config_arguments(parser: argparse.ArgumentParser, *flags: str) -> None:
 
 def config_from_arguments(args: argparse.Namespace, overrides: Mapping[str, Any] | None = None) -> Config:
     layers = [_file_layer(name) for name in args.config]
+    if (source := (overrides or {}).get("source.path")) and not str(source).startswith("genicam:"):
+        _detach_from_line(layers)
     for assignment in args.set:
         key, equals, text = assignment.partition("=")
         if not equals:
@@ -110,6 +122,17 @@ def load_lane(shared: Config, lane: LaneSettings) -> Config:
     if any("model" in table["detector"] for _, table in layers if isinstance(table.get("detector"), dict)):
         del common["detector"]["name"]  # the lane's model decides it
     return _build([("the config", common), *layers], {"camera.name": lane.name})
+
+
+def _detach_from_line(layers: list[tuple[str, Table]]) -> None:
+    """A file that is replayed with a camera's config must not drive the PLC, or write into the live run's outputs."""
+    sources = [table["source"] for _, table in layers if isinstance(table.get("source"), dict)]
+    if not any(str(source.get("path")).startswith("genicam:") for source in sources):
+        return
+    for _, table in layers:
+        for section, keys in LINE_ONLY.items():
+            if isinstance(table.get(section), dict):
+                table[section] = {key: value for key, value in table[section].items() if keys and key not in keys}
 
 
 def _file_layer(name: str | Path) -> tuple[str, Table]:
@@ -161,13 +184,24 @@ def _build(layers: list[tuple[str, Table]], overrides: Mapping[str, Any]) -> Con
         merged = _merge(merged, table)
     detector = merged.get("detector")
     if isinstance(detector, dict) and isinstance(detector.get("model"), str) and "name" not in detector:
-        from stripscan.stages.detect.model import detector_of
-
         detector["name"] = detector_of(detector["model"])
     try:
-        return msgspec.convert(merged, Config)
+        config = msgspec.convert(merged, Config)
     except msgspec.ValidationError as error:
         raise UserError(_explain(str(error), layers)) from error
+    check_classes(config.recipe, config.detector)
+    return config
+
+
+def check_classes(recipe: Recipe, detector: DetectorSettings) -> None:
+    """A rule for a misspelt class would never apply."""
+    named = {name for rules in (recipe.severity, recipe.grading.rules) for rule in rules for name in rule.classes}
+    if named and detector.model:
+        known = [*read_model(detector.model).description.class_names, "unknown"]
+        if wrong := named - set(known):
+            raise UserError(
+                f"the recipe names the class {min(wrong)!r}, which the model lacks{_hint(min(wrong), known)}"
+            )
 
 
 def _explain(error: str, layers: list[tuple[str, Table]]) -> str:

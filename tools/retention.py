@@ -59,7 +59,7 @@ class Retention:
         ):
             if excess <= 0:
                 break
-            log.info("shedding %s to keep the store within its limits", folder)
+            log.warning("shedding %s to keep the store within its limits", folder)
             shutil.rmtree(folder, ignore_errors=True)
             self._settled.pop(folder.name, None)
             excess -= size

@@ -1,8 +1,9 @@
 """Opens any kind of file as one stream of coils, frames and gaps."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.acquire.bands import unnamed_coil
-from stripscan.stages.acquire.frames import Frame, Pause, Picture, grey_or_rgb
+from stripscan.stages.acquire.frames import Frame, Pause, Picture, damage, grey_or_rgb
 from stripscan.stages.acquire.images import IMAGE_SUFFIXES, list_images, read_pages
 from stripscan.stages.acquire.mapped import read_npy, upright
 from stripscan.stages.acquire.recording import is_recording, read_recording
@@ -35,7 +36,7 @@ def open_file(config: Config) -> Iterator[Item]:
     if path.is_dir():
         if not (paths := list_images(path)):
             raise UserError(f"{path} holds no images; give a folder of PNG, BMP, TIFF or JPEG frames")
-        pictures = _read_folder(paths, source.direction)
+        pictures = _read_folder(paths, source.direction, {} if source.separate_frames else _missing_frames(paths))
     elif path.suffix.lower() == ".npy":
         pictures = read_npy(path, source.direction)
     elif path.suffix.lower() in IMAGE_SUFFIXES:
@@ -59,13 +60,25 @@ def open_arrays(frames: Iterable[np.ndarray], config: Config) -> Iterator[Item]:
     return _as_coils(pictures(), unnamed_coil(), config)
 
 
-def _read_folder(paths: list[Path], direction: Direction) -> Iterator[Picture | Frame | Gap]:
-    rows = 1
-    for item in chain.from_iterable(read_pages(path, direction) for path in paths):
-        if isinstance(item, Frame):
-            rows = len(item.pixels)
-        # An unreadable frame was probably as tall as the one before.
-        yield replace(item, rows=rows) if isinstance(item, Gap) and item.estimated else item
+def _read_folder(paths: list[Path], direction: Direction, missing: dict[Path, int]) -> Iterator[Picture | Frame | Gap]:
+    rows = 1  # a missing or unreadable frame was probably as tall as the one before
+    for path in paths:
+        if path in missing:
+            yield damage(rows * missing[path], f"the frame before {path} is missing")
+        for item in read_pages(path, direction):
+            if isinstance(item, Frame):
+                rows = len(item.pixels)
+            yield replace(item, rows=rows) if isinstance(item, Gap) and item.estimated else item
+
+
+def _missing_frames(paths: list[Path]) -> dict[Path, int]:
+    """How many frames are missing before each, if the names count up by one with at most a tenth left out."""
+    names = [re.fullmatch(r"(.*?)(\d+)(\D*)", path.stem.lower()) for path in paths]
+    if not all(names) or len({name.group(1, 3) for name in names if name}) > 1:
+        return {}
+    numbers = [int(name[2]) for name in names if name]
+    missing = {path: b - a - 1 for path, (a, b) in zip(paths[1:], pairwise(numbers), strict=True) if b > a + 1}
+    return missing if sum(missing.values()) <= len(paths) / 10 else {}
 
 
 def _as_coils(pictures: Iterator[Picture | Frame | Gap | None], name: str, config: Config) -> Iterator[Item]:

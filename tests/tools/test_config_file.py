@@ -57,3 +57,19 @@ def test_flags_beat_set_which_beats_files_and_paths_start_from_the_file(tmp_path
     assert (config.store.dir, config.screen.enabled) == (str(tmp_path / "here"), False)
     with pytest.raises(UserError, match=r"^--line-rate: source\.line_rate_hz: expected float"):
         config_from_arguments(parse(["run", "--line-rate", "fast"]))
+
+
+def test_a_replay_with_the_cameras_config_leaves_the_plant_alone(tmp_path):
+    text = "source.path = 'genicam:'\nplc.serve = 'modbus://127.0.0.1:5020'\nmqtt.broker = 'mqtt://127.0.0.1:1'\n"
+    (tmp_path / "line.toml").write_text(text + "store.dir = 's'\noutput.events = 'e'\nrecipe.join_px = 9")
+    arguments = parse(["run", "--config", str(tmp_path / "line.toml"), "--summary=mine"])
+    replay, live = (config_from_arguments(arguments, {"source.path": path}) for path in ("a.npy", "genicam:SN1"))
+    assert all([live.plc.addresses, live.mqtt.broker, live.store.dir, live.output.events])
+    assert not any([replay.plc.addresses, replay.mqtt.broker, replay.store.dir, replay.output.events])
+    assert (replay.recipe.join_px, replay.output.summary) == (9, "mine")
+
+
+def test_a_class_that_the_model_lacks_is_refused():
+    model = Path(__file__).parents[1] / "samples/net-v1.model"
+    with pytest.raises(UserError, match="'scrach', which the model lacks"):
+        load_config(overrides={"detector.model": model, "recipe.severity": [{"classes": ["scrach"]}]})
