@@ -88,7 +88,7 @@ def run_coil(seed, rows=10_000, report=print):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=30000)
-    parser.add_argument("--coils", type=int, default=170)
+    parser.add_argument("--coils", type=int, default=180)
     args = parser.parse_args()
     n = Counter()
     for seed in range(args.seed, args.seed + args.coils):
