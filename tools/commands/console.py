@@ -13,7 +13,7 @@ from stripscan.tools.console.export import Export
 from stripscan.tools.console.launch import Options, wait_for_interrupt
 from stripscan.tools.console.logins import Logins
 from stripscan.tools.console.server import give_way, serving
-from stripscan.tools.report.notes import notes_of
+from stripscan.tools.store.notes import notes_of
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from stripscan.stages.recipe import SEVERITIES
 from stripscan.tools.console.tables import Tables
-from stripscan.tools.report.notes import Notes
-from stripscan.tools.report.store import Inspection, Store
+from stripscan.tools.store.notes import Notes
+from stripscan.tools.store.store import Inspection, Store
 
 COILS = 10  # alarms stay on the list for this many coils
 SHOWN = 40

@@ -24,10 +24,10 @@ from stripscan.tools.console.tables import Tables
 from stripscan.tools.report.coil import CoilRecord
 from stripscan.tools.report.compare import Comparison
 from stripscan.tools.report.formats import FORMATS
-from stripscan.tools.report.notes import Review, Verdict, notes_of
 from stripscan.tools.report.panels import Panel, render
-from stripscan.tools.report.store import Inspection, NotFound, Store
 from stripscan.tools.report.text import file_stem
+from stripscan.tools.store.notes import Review, Verdict, notes_of
+from stripscan.tools.store.store import Inspection, NotFound, Store
 
 PAGE = 50
 PREVIEW_FOR_S = 5

@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 from stripscan.pipeline.errors import UserError
 from stripscan.tools.console.api import Api
 from stripscan.tools.console.pulse import Pulses
-from stripscan.tools.report.store import NotFound, Store, reading
+from stripscan.tools.store.store import NotFound, Store, reading
 
 Handler = Callable[[Request, Store], object]
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from stripscan.pipeline.errors import UserError
 from stripscan.tools.dataset import MAX_CLASSES, MAX_NAME
-from stripscan.tools.report.notes import Notes, Review
 from stripscan.tools.report.panels import split
 from stripscan.tools.report.text import cell, file_stem
+from stripscan.tools.store.notes import Notes, Review
 
 UNNAMED = "defect"  # the class of a real defect that was given none
 MAX_STEP = 2  # a picture that was shrunk further has lost the texture that a detector learns from

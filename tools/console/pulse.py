@@ -16,7 +16,7 @@ from stripscan.stages.events import Heartbeat
 from stripscan.stages.publish import keys
 from stripscan.stages.publish.client import MAX_EVENT_BYTES
 from stripscan.stages.publish.requests import ONLOOKER
-from stripscan.tools.report.store import Store, reading
+from stripscan.tools.store.store import Store, reading
 
 LOOK_EVERY_S = 0.5  # for runs that have started, or moved to another endpoint
 CLIENT = "console"  # its name in a folder of keys

@@ -4,8 +4,8 @@ import threading
 
 import numpy as np
 
-from stripscan.tools.report.store import Inspection, Store
-from stripscan.tools.report.table import DefectTable
+from stripscan.tools.store.store import Inspection, Store
+from stripscan.tools.store.table import DefectTable
 
 MAX_DEFECTS, MAX_TABLES = 3_000_000, 200  # about 150 MB
 

@@ -1,1 +1,1 @@
-"""Reading a store, and writing coil reports from it."""
+"""Coil reports."""

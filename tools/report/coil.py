@@ -6,9 +6,9 @@ from functools import cached_property
 from stripscan.stages.events import CoilEnded
 from stripscan.stages.messages import Picture, Range
 from stripscan.stages.publish.crops import read_crops
-from stripscan.tools.report.notes import Review, notes_of
-from stripscan.tools.report.store import Inspection, Scale, Store, StoredGap
-from stripscan.tools.report.table import DefectTable
+from stripscan.tools.store.notes import Review, notes_of
+from stripscan.tools.store.store import Inspection, Scale, Store, StoredGap
+from stripscan.tools.store.table import DefectTable
 
 
 @dataclass(frozen=True)

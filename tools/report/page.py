@@ -17,7 +17,7 @@ from stripscan.tools.report import chart
 from stripscan.tools.report.coil import CoilRecord
 from stripscan.tools.report.compare import PLUMBING, Comparison, flatten, shown
 from stripscan.tools.report.panels import render
-from stripscan.tools.report.table import count_by_severity, worst
+from stripscan.tools.store.table import count_by_severity, worst
 
 WORST, WORST_COMPARED, LONGEST_GAPS = 24, 8, 100
 _TEMPLATES = jinja2.Environment(

@@ -13,7 +13,7 @@ from stripscan.stages.messages import CoilStart, Findings
 from stripscan.stages.publish.database import connect
 from stripscan.tools.cli import main
 from stripscan.tools.dataset import open_dataset
-from stripscan.tools.report.table import RECORD
+from stripscan.tools.store.table import RECORD
 from tests.stages.merge.marks import WIDTH, bands, piece
 from tests.tools.console.web import ask, fetch
 from tests.tools.report.stores import AWKWARD_IDS, SCALED, Writer, add_coil, crowded_spans, pictured, sample_spans

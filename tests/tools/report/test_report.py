@@ -14,9 +14,9 @@ from stripscan.stages.messages import Gap
 from stripscan.stages.recipe import Recipe, Roll
 from stripscan.tools.cli import main
 from stripscan.tools.report.compare import SLACK_PX, touching
-from stripscan.tools.report.notes import notes_of
 from stripscan.tools.report.panels import render
-from stripscan.tools.report.table import RECORD
+from stripscan.tools.store.notes import notes_of
+from stripscan.tools.store.table import RECORD
 from tests.stages.merge.marks import bands, piece
 from tests.tools.report.stores import AWKWARD_IDS, SCALED, add_coil, crowded_spans, pictured, sample_spans
 

@@ -1,4 +1,4 @@
-// All the defects of one inspection, as views on one buffer. The layout is RECORD in tools/report/table.py.
+// All the defects of one inspection, as views on one buffer. The layout is RECORD in tools/store/table.py.
 
 import { coilPath, request } from "./api.js";
 

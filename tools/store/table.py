@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from stripscan.stages.recipe import SEVERITIES
-from stripscan.tools.report.store import Inspection, Store
+from stripscan.tools.store.store import Inspection, Store
 
 # The console's defects.js reads this layout. Rows are floats, as JavaScript has no quick 64-bit integers.
 RECORD = np.dtype(
