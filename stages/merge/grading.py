@@ -15,9 +15,28 @@ class Count(Struct, array_like=True):
     latest_rows: list[int] = []  # of a rule with `within_m`: just enough to tell whether its limit is passed
     crowded_row: int | None = None  # where that first happened
 
+    def add(self, row: int, rule: GradeRule, recipe: Recipe) -> None:
+        self.defects += 1
+        if rule.within_m and recipe.mm_per_row and self.crowded_row is None:
+            rows = self.latest_rows
+            insort(rows, row)
+            if len(rows) > rule.max_count:
+                last, first = rows[-1], rows.pop(0)
+                if (last - first) * recipe.mm_per_row <= rule.within_m * 1000:
+                    self.crowded_row, self.latest_rows = first, []
+
+    def breach(self, rule: GradeRule, recipe: Recipe, *, sure: bool) -> str | None:
+        if self.crowded_row is not None:
+            at_m = self.crowded_row * (recipe.mm_per_row or 0) / 1000
+            return f"more than {_defects(rule.max_count, rule, sure)} within {rule.within_m:g} m, from {at_m:.1f} m"
+        if not rule.within_m and self.defects > rule.max_count:
+            return f"{_defects(self.defects, rule, sure)} (limit {rule.max_count})"
+        return None
+
 
 class Grader(Struct):
-    counts: list[Count] = []
+    # For each rule: the defects that surely meet it, and those together with any whose class is in doubt.
+    counts: list[tuple[Count, Count]] = []
     unmeasured_gaps: int = 0
     gap_open: bool = False
 
@@ -27,31 +46,25 @@ class Grader(Struct):
         self.unmeasured_gaps += not still_open and not rows
 
     def add(self, defect: Defect, recipe: Recipe) -> None:
-        self.counts = self.counts or [Count() for _ in recipe.grading.rules]
+        self.counts = self.counts or [(Count(), Count()) for _ in recipe.grading.rules]
         rank = SEVERITIES.index(defect.severity)
-        for rule, count in zip(recipe.grading.rules, self.counts, strict=True):
-            if rank < SEVERITIES.index(rule.severity) or (rule.classes and defect.class_ not in rule.classes):
+        in_doubt = defect.degraded or defect.class_ in (None, "unknown")
+        for rule, (sure, possible) in zip(recipe.grading.rules, self.counts, strict=True):
+            if rank < SEVERITIES.index(rule.severity):
                 continue
-            count.defects += 1
-            if rule.within_m and recipe.mm_per_row and count.crowded_row is None:
-                rows = count.latest_rows
-                insort(rows, defect.rows[1])
-                if len(rows) > rule.max_count:
-                    last, first = rows[-1], rows.pop(0)
-                    if (last - first) * recipe.mm_per_row <= rule.within_m * 1000:
-                        count.crowded_row, count.latest_rows = first, []
+            if not rule.classes or defect.class_ in rule.classes:
+                sure.add(defect.rows[1], rule, recipe)
+            if rule.classes and (in_doubt or defect.class_ in rule.classes):
+                possible.add(defect.rows[1], rule, recipe)
 
     def judge(self, totals: CoilEnded, recipe: Recipe) -> tuple[Grade, list[str]]:
         """The reasons to reject come first."""
         reasons: dict[Grade, list[str]] = {"reject": [], "hold": self._doubts(totals, recipe), "pass": []}
-        for rule, count in zip(recipe.grading.rules, self.counts, strict=False):
-            if count.crowded_row is not None:
-                at_m = count.crowded_row * (recipe.mm_per_row or 0) / 1000
-                reasons[rule.grade].append(
-                    f"more than {_defects(rule.max_count, rule)} within {rule.within_m:g} m, from {at_m:.1f} m"
-                )
-            elif not rule.within_m and count.defects > rule.max_count:
-                reasons[rule.grade].append(f"{_defects(count.defects, rule)} (limit {rule.max_count})")
+        for rule, (sure, possible) in zip(recipe.grading.rules, self.counts, strict=False):
+            if reason := sure.breach(rule, recipe, sure=True):
+                reasons[rule.grade].append(reason)
+            elif reason := possible.breach(rule, recipe, sure=False):
+                reasons["hold"].append(reason)
         if marks := len(totals.roll_marks):
             reasons[recipe.grading.roll_mark].append("a roll mark" if marks == 1 else f"{marks} roll marks")
         grade: Grade = "reject" if reasons["reject"] else "hold" if reasons["hold"] else "pass"
@@ -74,7 +87,7 @@ class Grader(Struct):
         return doubts
 
 
-def _defects(count: int, rule: GradeRule) -> str:
+def _defects(count: int, rule: GradeRule, sure: bool) -> str:
     severity = {"minor": "", "major": "major or critical ", "critical": "critical "}[rule.severity]
-    classes = f" of class {' or '.join(rule.classes)}" if rule.classes else ""
+    classes = f" {'of' if sure else 'that may be of'} class {' or '.join(rule.classes)}" if rule.classes else ""
     return f"{count:,} {severity}defect{'' if count == 1 else 's'}{classes}"

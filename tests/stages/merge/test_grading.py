@@ -1,4 +1,7 @@
+import re
+import tomllib
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -49,6 +52,25 @@ def test_a_rule_counts_only_its_classes(pits, grade):
     names = ["pit"] * pits + ["stain"] * 5
     pieces = [piece(10, 100 * index, class_px={name: 100}) for index, name in enumerate(names)]
     assert graded(bands(pieces, 1000), recipe)[0] == grade
+
+
+@pytest.mark.parametrize("within_m", [None, 2])
+@pytest.mark.parametrize("doubt", [{}, {"class_px": {"unknown": 9}}, {"class_px": {"stain": 9}, "degraded": True}])
+def test_a_defect_that_may_be_of_a_rule_s_class_holds_the_coil(doubt, within_m):
+    rule = GradeRule(grade="reject", severity="major", classes=("pit",), max_count=1, within_m=within_m)
+    recipe = Recipe(mm_per_row=1, mm_per_col=1, grading=Grading(rules=(rule,)))
+    pit = piece(10, 10, 50, 50, class_px={"pit": 9})
+    grade, (reason,) = graded(bands([pit, piece(10, 500, 50, 50, **doubt)], 1000), recipe)
+    assert grade == "hold"
+    assert "that may be of class pit" in reason
+    assert graded(bands([pit, piece(10, 500, **doubt)], 1000), recipe) == ("pass", [])  # too slight for the rule
+
+
+@pytest.mark.parametrize("class_px", [{}, {"stain": 9}])
+def test_the_manual_s_example_rejects_a_critical_defect(class_px):
+    manual = (Path(__file__).parents[3] / "docs" / "reports.md").read_text()
+    recipe = msgspec.convert(tomllib.loads(re.findall(r"(?s)```toml\n(.*?)```", manual)[0])["recipe"], Recipe)
+    assert graded(bands([piece(10, 10, 150, 600, -0.9, class_px=class_px)], 1000), recipe)[0] == "reject"
 
 
 @pytest.mark.parametrize(("last_row", "reasons"), [(7100, []), (6900, ["more than 2 defects within 2 m, from 5.0 m"])])
