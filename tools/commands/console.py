@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--port",
         default=DEFAULT_CONSOLE,
         metavar="[HOST:]PORT",
-        help=f"where to serve ({DEFAULT_CONSOLE}); anywhere but loopback needs a login",
+        help=f"where to serve ({DEFAULT_CONSOLE}); anywhere but loopback needs a login and a certificate",
     )
     parser.add_argument(
         "--allow-host", action="append", default=[], metavar="NAME", help="another name it goes by; needs a login"

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what.add_argument("--out", type=Path, action="append", metavar="FILE", help="a .html, .csv or .json; may repeat")
     what.add_argument("--list", action="store_true", help="list the inspections, newest first")
     parser.add_argument("--coil", metavar="ID", help="this coil's latest inspection, not the store's latest")
-    parser.add_argument("--camera", metavar="NAME", help="only this camera's")
+    parser.add_argument("--camera", metavar="NAME", help="this camera's; needed if several have the coil")
     parser.add_argument("--inspection", metavar="ID", help="exactly this one, as --list names it")
     parser.add_argument("--from-tail", action="store_true", help="draw the map from the tail, as after recoiling")
     parser.add_argument(
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
                 names = printable(one.camera), printable(one.coil)
                 print(one.id, one.started, f"{coil.grade:6} {one.totals.defects:7} defects", *names, sep="  ")
             return 0
-        inspection = store.inspection(args.inspection) if args.inspection else _latest(store, args.coil, args.camera)
+        inspection = store.inspection(args.inspection) if args.inspection else _chosen(store, args.coil, args.camera)
         coil, comparison = CoilRecord(store, inspection, args.from_tail), None
         if args.compare is not None:
             elsewhere = bool(args.compare) and Path(args.compare).is_dir() and not args.store.samefile(args.compare)
@@ -57,11 +57,34 @@ def run(args: argparse.Namespace) -> int:
             _write(path, FORMATS[_suffix(path)][0](coil, comparison))
         names = printable(inspection.coil), printable(inspection.camera)
         log.info("coil %s, camera %s, %s: %s", *names, coil.grade, ", ".join(map(str, args.out)))
+        if others := coil.others_not_passed:
+            log.warning("other inspections of this coil did not pass (%d); the report names them", len(others))
     return 0
 
 
 def _suffix(path: Path) -> str:
     return path.suffix[1:].lower()
+
+
+def _chosen(store: Store, coil: str | None, camera: str | None) -> Inspection:
+    """One camera's verdict is never taken for the coil's unless it is asked for."""
+    latest = _latest(store, coil, camera)
+    if camera is not None:
+        return latest
+    if coil is None:  # lanes that replay files name their coils after them, so a lane's may not be the line's
+        running = (one for one in _of_each_camera(store, None) if not one.ended or one.ended >= latest.started)
+        coil = next((line for line in running if latest.camera in store.lanes(line)), latest).coil
+    found = _of_each_camera(store, coil)
+    lanes = {lane for one in found for lane in store.lanes(one)}
+    found = [one for one in found if one.camera not in lanes] or found
+    if len(found) > 1:
+        cameras = ", ".join(f"{one.camera!r} ({CoilRecord(store, one).grade})" for one in found)
+        raise UserError(f"several cameras inspected coil {coil!r}: {cameras}; choose one with --camera")
+    return found[0]
+
+
+def _of_each_camera(store: Store, coil: str | None) -> list[Inspection]:
+    return [one for camera in store.cameras() for one in store.inspections(coil=coil, camera=camera, limit=1)]
 
 
 def _latest(store: Store, coil: str | None, camera: str | None) -> Inspection:

@@ -17,7 +17,7 @@ from starlette.responses import Response, StreamingResponse
 
 from stripscan.stages.preview.mailbox import Mailbox
 from stripscan.stages.publish.log import now
-from stripscan.tools.console import alarms
+from stripscan.tools.console.alarms import Alarms
 from stripscan.tools.console.export import Export, class_name
 from stripscan.tools.console.pulse import Pulses
 from stripscan.tools.console.tables import Tables
@@ -83,6 +83,7 @@ class Api:
 
     def __init__(self, folder: Path, pulses: Pulses) -> None:
         self._folder, self._pulses, self._tables = folder, pulses, Tables()
+        self._alarms: dict[str, Alarms] = {}
 
     def live(self, request: Request, store: Store) -> object:
         latest = {name: store.inspections(camera=name, limit=1) for name in store.cameras()}
@@ -98,8 +99,9 @@ class Api:
             return state | {"seq": 0, "coil": None, "alarm_count": 0, "alarms": []}
         coil = next((_described(store, one) for one in latest[camera]), None)
         with notes_of(self._folder) as notes:
-            count, shown = alarms.waiting(store, notes, self._tables, camera)
-        return state | {"seq": store.last_seq(camera), "coil": coil, "alarm_count": count, "alarms": shown}
+            waiting = self._alarms.setdefault(camera, Alarms(camera, self._tables)).waiting(store, notes)
+        alarms = {"alarm_count": waiting.total, "alarms": waiting.shown, "coils_to_count": waiting.coils_to_count}
+        return state | alarms | {"seq": store.last_seq(camera), "coil": coil}
 
     def preview(self, request: Request, store: Store) -> object:
         if (camera := _query(request, Watching).camera) is None or camera not in store.cameras():

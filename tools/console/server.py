@@ -24,6 +24,10 @@ from stripscan.tools.console.logins import Logins
 from stripscan.tools.console.pulse import Pulses, own_keys
 
 NICENESS = 15
+MAKE_CERTIFICATE = (
+    "openssl req -x509 -newkey rsa:2048 -nodes -days 825 -subj /CN=stripscan -addext subjectAltName=DNS:{name} "
+    "-keyout console.pem -out console.pem"
+)
 
 
 @contextmanager
@@ -31,6 +35,13 @@ def serving(options: Options) -> Iterator[str]:
     """Serve from a thread, and yield the URL."""
     folder, (host, port) = Path(options.store), split_address(options.address)
     connect(folder).close()
+    machine = socket.gethostname()
+    if not is_loopback(host) and not options.certificate:
+        raise UserError(
+            f"on {host}, passwords would cross the network in the clear; serve on loopback behind an HTTPS proxy, or "
+            f"run `{MAKE_CERTIFICATE.format(name=machine)}` and give that file as --certificate or "
+            "output.console_certificate"
+        )
     # A name of its own means that other computers reach it, if only through a proxy.
     logins = Logins(folder) if options.hosts or not is_loopback(host) else None
     if logins and not logins.read().users:
@@ -38,7 +49,6 @@ def serving(options: Options) -> Iterator[str]:
             f"other computers could reach the console, so it needs a login; run `stripscan console {folder} "
             "--add-user NAME`"
         )
-    machine = socket.gethostname()
     names = [*options.hosts, *(() if is_loopback(host) else (host, machine, f"{machine}.local"))]
     pulses = Pulses(folder)
     server = _server(Guard(build_app(folder, pulses), names, logins), options.certificate)

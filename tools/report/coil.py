@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import structs
+
 from stripscan.stages.events import CoilEnded
 from stripscan.stages.messages import Picture, Range
 from stripscan.stages.publish.crops import read_crops
@@ -17,25 +19,27 @@ class CoilRecord:
     inspection: Inspection
     from_tail: bool = False
 
-    @property
+    @cached_property
     def totals(self) -> CoilEnded:
-        return self.inspection.totals
+        """A coil that has not ended, or whose run died and was never restarted, has not passed."""
+        totals = structs.replace(self.inspection.totals)
+        if self.inspection.ended is None:
+            totals.withhold("the inspection has not ended")
+        return totals
 
     @property
     def grade(self) -> str:
-        """A coil that has not ended, or whose run died and was never restarted, has not passed."""
-        return self._judged.grade
+        return self.totals.grade
 
     @property
     def reasons(self) -> list[str]:
-        return self._judged.reasons
+        return self.totals.reasons
 
     @cached_property
-    def _judged(self) -> CoilEnded:
-        judged = CoilEnded(grade=self.totals.grade, reasons=self.totals.reasons)
-        if self.inspection.ended is None:
-            judged.withhold("the inspection has not ended")
-        return judged
+    def others_not_passed(self) -> list["CoilRecord"]:
+        """Of the same coil, by any camera, newest first."""
+        others = (CoilRecord(self.store, one) for one in self.store.inspections(coil=self.inspection.coil))
+        return [other for other in others if other.inspection.id != self.inspection.id and other.grade != "pass"]
 
     @cached_property
     def scale(self) -> Scale:

@@ -47,12 +47,8 @@ def as_json(coil: CoilRecord, comparison: Comparison | None = None) -> Iterator[
     head = {
         "version": VERSION,
         "coil": inspection.coil,
-        "camera": inspection.camera,
-        "inspection": inspection.id,
-        "started": inspection.started,
-        "ended": inspection.ended,
-        "grade": coil.grade,
-        "reasons": coil.reasons,
+        **_verdict(coil),
+        "others_not_passed": list(map(_verdict, coil.others_not_passed)),
         "totals": coil.totals,
         "settings": store.settings(inspection),
         "reviews": list(coil.reviews.values()),
@@ -67,9 +63,21 @@ def as_json(coil: CoilRecord, comparison: Comparison | None = None) -> Iterator[
     yield b"}\n"
 
 
+def _verdict(coil: CoilRecord) -> dict[str, Any]:
+    return {
+        "camera": coil.inspection.camera,
+        "inspection": coil.inspection.id,
+        "started": coil.inspection.started,
+        "ended": coil.inspection.ended,
+        "grade": coil.grade,
+        "reasons": coil.reasons,
+    }
+
+
 def _lines(coil: CoilRecord, comparison: Comparison | None) -> Iterator[dict[str, Any]]:
-    whole = _line(coil, "coil", coil.inspection.id, (0, coil.length_rows))
-    yield whole | {"grade": coil.grade, "reasons": cell("; ".join(coil.reasons))}
+    for kind, one in ("coil", coil), *(("other_inspection", other) for other in coil.others_not_passed):
+        whole = _line(one, kind, one.inspection.id, (0, one.length_rows))
+        yield whole | {"grade": one.grade, "reasons": cell("; ".join(one.reasons))}
     for gap in coil.gaps:
         yield _line(coil, "gap", gap.id, gap.rows) | {"cause": gap.cause}
     for mark in coil.totals.roll_marks:

@@ -2,12 +2,13 @@
 
 import re
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+# A spreadsheet set to another separator starts a cell after a semicolon, a tab or a line break, whatever the quotes.
+_BEFORE_FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[\s"]*[=+\-@＝＋－＠])|^(?=[\t\r\n])')
 
 
 def cell(text: str | None) -> str:
     """For a CSV file. A spreadsheet shows what follows an apostrophe, and does not run it."""
-    return f"'{text}" if text and _FORMULA.match(text) else text or ""
+    return _BEFORE_FORMULA.sub("'", text) if text else ""
 
 
 def file_stem(text: str) -> str:

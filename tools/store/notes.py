@@ -75,6 +75,14 @@ class Notes:
         """For each alarm, the rank of the severity at which it was acknowledged."""
         return dict(self._db.execute("SELECT id, rank FROM acknowledged WHERE inspection = ?", (inspection,)))
 
+    def stamp(self) -> int:
+        """It rises with each acknowledgement."""
+        return int(self._db.execute("SELECT max(rowid) FROM acknowledged").fetchone()[0] or 0)
+
+    def stamps(self) -> dict[str, int]:
+        """The stamp of each inspection's last acknowledgement."""
+        return dict(self._db.execute("SELECT inspection, max(rowid) FROM acknowledged GROUP BY 1"))
+
     def acknowledge(self, ranks: Mapping[str, int], user: str | None) -> None:
         rows = [(id.rpartition("-")[0], id, rank, user, now()) for id, rank in ranks.items()]
         with transaction(self._db):

@@ -96,6 +96,18 @@ class Store:
         query = f"SELECT {_COLUMNS} FROM coils WHERE {' AND '.join(tests) or 1} {_NEWEST_FIRST} LIMIT ? OFFSET ?"
         return [Inspection.of(*row) for row in self.db.execute(query, (*tests.values(), limit, skip))]
 
+    def inspections_from(self, camera: str, seq: int) -> list[tuple[str, bool]]:
+        """The IDs of the one that holds this seq and of all later ones, newest first, and whether each has ended."""
+        query = (
+            "SELECT inspection, ended IS NOT NULL FROM coils WHERE camera = ?1 AND first_seq >= (SELECT "
+            f"ifnull(max(first_seq), 0) FROM coils WHERE camera = ?1 AND first_seq <= ?2) {_NEWEST_FIRST}"
+        )
+        return self.db.execute(query, (camera, seq)).fetchall()
+
+    def coils_stamp(self) -> object:
+        """It changes whenever an inspection starts."""
+        return self.db.execute("SELECT inspection FROM coils ORDER BY rowid DESC LIMIT 1").fetchone()
+
     def scale(self, inspection: Inspection) -> Scale:
         query = (
             "SELECT json_extract(body, '$.recipe') FROM coils c JOIN events e ON e.camera = c.camera "
@@ -109,6 +121,10 @@ class Store:
         query = "SELECT config, model FROM coils WHERE inspection = ?"
         config, model = self.db.execute(query, (inspection.id,)).fetchone()
         return {**json.loads(config or "{}"), "model_sha256": model}
+
+    def lanes(self, inspection: Inspection) -> dict[str, str]:
+        """If it is a line's joined inspection, the line's cameras, each with the side that it sees."""
+        return {lane["name"]: lane["side"] for lane in self.settings(inspection).get("lanes", ())}
 
     def gaps(self, inspection: Inspection, after_seq: int = 0) -> list[StoredGap]:
         """In order. One that is still growing reaches to the last row so far."""

@@ -10,7 +10,7 @@ import pytest
 from stripscan.pipeline.errors import UserError
 from stripscan.tools.console.launch import Options
 from stripscan.tools.console.logins import Logins
-from stripscan.tools.console.server import serving
+from stripscan.tools.console.server import MAKE_CERTIFICATE, serving
 from tests.system.running import complaint, stripscan
 from tests.tools.console.web import ask, fetch
 from tests.tools.report.stores import add_coil, sample_spans
@@ -38,9 +38,17 @@ def test_only_its_own_pages_may_use_it(url):
     assert fetch(url, "../app.py")[0] == fetch(url, "%2e%2e/app.py")[0] == 404
 
 
-@pytest.mark.parametrize("option", ["--listen=0.0.0.0:0", "--allow-host=console.example"])
-def test_it_will_not_serve_other_computers_without_a_login(store, option):
-    assert "--add-user" in complaint("console", store, "--listen=0", option)
+@pytest.mark.parametrize(
+    ("options", "cure"),
+    [
+        ({"address": "0.0.0.0:0"}, "openssl req .* --certificate"),
+        ({"address": "0.0.0.0:0", "certificate": "console.pem"}, "--add-user"),
+        ({"address": "0", "hosts": ("console.example",)}, "--add-user"),
+    ],
+)
+def test_it_will_not_serve_other_computers_without_a_certificate_and_a_login(store, options, cure):
+    with pytest.raises(UserError, match=cure), serving(Options(str(store), **options)):
+        pass
 
 
 def test_logins(store):
@@ -74,10 +82,9 @@ def test_https(store, tmp_path):
     pem = tmp_path / "console.pem"
     with pytest.raises(UserError, match="PEM"), serving(Options(str(store), "0", certificate=str(pem))):
         pass
-    request = (
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=c -addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run(["openssl", *request.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    command = MAKE_CERTIFICATE.format(name="localhost,IP:127.0.0.1")
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    assert pem.stat().st_mode & 0o077 == 0
     opener = urllib.request.build_opener(
         urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=pem))
     )

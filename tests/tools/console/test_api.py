@@ -9,9 +9,10 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 
-from stripscan.stages.messages import CoilStart, Findings
+from stripscan.stages.messages import CoilEnd, CoilStart, Findings
 from stripscan.stages.publish.database import connect
 from stripscan.tools.cli import main
+from stripscan.tools.console import alarms
 from stripscan.tools.dataset import open_dataset
 from stripscan.tools.store.table import RECORD
 from tests.stages.merge.marks import WIDTH, bands, piece
@@ -50,6 +51,22 @@ def test_alarms_come_most_urgent_first_and_outlast_their_coil(store, url):
     first = ask(url, "live")["alarms"][:3]
     ask(url, "acknowledge", {"camera": "camera", "ranks": {alarm["id"]: alarm["rank"] for alarm in first}})
     assert kinds(url) == ["major", *["minor"] * 6]
+
+
+def test_no_alarm_expires_and_a_backlog_is_counted_in_steps(store, url, monkeypatch):
+    monkeypatch.setattr(alarms, "EFFORT_PER_POLL", 30 * alarms.EFFORT_PER_COIL)
+    add_coil(store, sample_spans(), coil="old")
+    with closing(Writer(store)) as writer:
+        for number in range(45):
+            writer.send(CoilStart(coil=str(number), recipe=SCALED), band(0, piece(10, 10)), CoilEnd())
+    first, state = ask(url, "live"), ask(url, "live")
+    assert (first["alarm_count"], first["coils_to_count"]) == (30, 16)
+    assert (state["alarm_count"], state["coils_to_count"]) == (55, 0)
+    assert [alarm["coil"] for alarm in state["alarms"][:6]] == [*["old"] * 4, "44", "43"]
+    ask(url, "acknowledge", {"camera": "camera", "ranks": {state["alarms"][0]["id"]: 2}})
+    assert kinds(url)[:4] == ["periodic", "gap", "major", "minor"]
+    ask(url, "acknowledge", {"camera": "camera", "up_to_seq": state["seq"]})
+    assert kinds(url) == []
 
 
 def test_acknowledging_all_spares_what_came_later(store, url):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from stripscan.stages.acquire.settings import CameraSettings
 from stripscan.stages.config import Config
+from stripscan.stages.join.settings import LaneSettings
 from stripscan.stages.merge.stage import Merge
 from stripscan.stages.messages import CoilEnd, CoilStart, Findings, Gap, Picture
 from stripscan.stages.publish.settings import StoreSettings
@@ -16,15 +17,16 @@ from stripscan.stages.recipe import Recipe
 from tests.stages.merge.marks import bands, piece
 
 SCALED = Recipe(mm_per_row=0.5, mm_per_col=0.5)
+BOTH_SIDES = LaneSettings(name="upper"), LaneSettings(name="lower", side="bottom")
 AWKWARD_IDS = ['<img src=x onerror="document.title=1"><script>alert(1)</script>', "=cmd|' /C calc'!A0", "../../coil"]
 
 
 class Writer:
     """One camera's end of a pipeline."""
 
-    def __init__(self, folder, camera="camera"):
+    def __init__(self, folder, camera="camera", lanes=()):
         store = StoreSettings(dir=str(folder), reserve_mb=0, min_free_mb=0)
-        config = Config(store=store, camera=CameraSettings(name=camera))
+        config = Config(store=store, camera=CameraSettings(name=camera), lanes=lanes)
         self._merge, self._publish = Merge(config), Publish(config)
         self.inspection = None
 
@@ -37,9 +39,9 @@ class Writer:
         self._publish.close()
 
 
-def add_coil(folder, spans, coil="C1", recipe=SCALED, camera="camera", end=True):
+def add_coil(folder, spans, coil="C1", recipe=SCALED, camera="camera", end=True, lanes=()):
     """Returns the inspection's ID."""
-    with closing(Writer(folder, camera)) as writer:
+    with closing(Writer(folder, camera, lanes)) as writer:
         writer.send(CoilStart(coil=coil, recipe=recipe), *spans, *([CoilEnd()] if end else []))
         return writer.inspection
 

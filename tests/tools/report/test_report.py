@@ -15,10 +15,11 @@ from stripscan.stages.recipe import Recipe, Roll
 from stripscan.tools.cli import main
 from stripscan.tools.report.compare import SLACK_PX, touching
 from stripscan.tools.report.panels import render
+from stripscan.tools.report.text import cell
 from stripscan.tools.store.notes import notes_of
 from stripscan.tools.store.table import RECORD
 from tests.stages.merge.marks import bands, piece
-from tests.tools.report.stores import AWKWARD_IDS, SCALED, add_coil, crowded_spans, pictured, sample_spans
+from tests.tools.report.stores import AWKWARD_IDS, BOTH_SIDES, SCALED, add_coil, crowded_spans, pictured, sample_spans
 
 
 class Page(HTMLParser):
@@ -75,7 +76,7 @@ def test_without_a_scale_positions_are_rows(tmp_path):
 def test_a_coil_that_has_not_ended_has_not_passed(tmp_path, spans):
     add_coil(tmp_path, spans, end=False)
     page, lines, data = report(tmp_path)
-    assert data["grade"] == lines[0]["grade"] == "hold"
+    assert data["grade"] == data["totals"]["grade"] == lines[0]["grade"] == "hold"
     assert "The inspection has not ended" in page.text
 
 
@@ -90,6 +91,38 @@ def test_users_text_stays_text(tmp_path, text):
     assert data["coil"] == text
     assert lines[0]["coil"].removeprefix("'") == text
     assert not [value for line in lines for value in line.values() if value.startswith("=")]
+
+
+@pytest.mark.parametrize(
+    ("text", "safe"),
+    [
+        ("A;=1+1;", "A;'=1+1;"),
+        ("-1\t+2\n @3\r=4", "'-1\t'+2\n' @3\r'=4"),
+        ('A;"=1"', 'A;\'"=1"'),
+        ("C-1; a=b", "C-1; a=b"),
+    ],
+)
+def test_no_separator_starts_a_formula(text, safe):
+    assert cell(text) == safe
+
+
+@pytest.mark.parametrize("options", [[], ["--coil=C1"]])
+def test_a_line_speaks_for_its_lanes(tmp_path, options):
+    add_coil(tmp_path, [Gap(row0=0, rows=200, cause="camera_offline")], camera="line", lanes=BOTH_SIDES)
+    add_coil(tmp_path, bands([], 200), camera="lower")
+    data = report(tmp_path, *options)[2]
+    assert (data["camera"], data["grade"]) == ("line", "hold")
+
+
+def test_one_of_two_cameras_must_be_chosen_and_names_the_other(tmp_path, capsys):
+    held = add_coil(tmp_path, bands([piece(10, 10, 50, 50)], 200), camera="upper")
+    add_coil(tmp_path, bands([], 200), camera="lower")
+    assert main(["report", str(tmp_path), "--coil=C1", f"--out={tmp_path / 'r.html'}"]) == 1
+    assert "'lower' (pass), 'upper' (hold); choose one with --camera" in capsys.readouterr().err
+    page, lines, data = report(tmp_path, "--coil=C1", "--camera=lower")
+    assert f"inspection {held}: 1 major or critical defect" in page.text
+    assert [(line["type"], line["grade"]) for line in lines] == [("coil", "pass"), ("other_inspection", "hold")]
+    assert [other["inspection"] for other in data["others_not_passed"]] == [held]
 
 
 def test_a_crowded_coil_draws_density_and_lists_every_defect(tmp_path):

@@ -125,8 +125,9 @@ class Alarms {
 
   show(state) {
     this.state = state;
-    this.#all.disabled = !state.alarm_count;
-    setText(this.#count, state.alarm_count ? format.number(state.alarm_count) : "");
+    this.#all.disabled = !state.alarm_count || state.coils_to_count > 0;
+    const counting = state.coils_to_count && `reading ${format.counted(state.coils_to_count, "earlier coil")}`;
+    setText(this.#count, [state.alarm_count && format.number(state.alarm_count), counting].filter(Boolean).join(" · "));
     const keyOf = (alarm) => [alarm?.id, alarm?.kind, alarm?.open, alarm?.age > 0, alarm?.mark?.diameter_mm];
     reconcile(this.#list, state.alarms.length ? state.alarms : [null], keyOf, (alarm) =>
       alarm ? this.#entry(alarm) : h("li.empty", "No unacknowledged alarms"));
