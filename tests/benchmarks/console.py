@@ -1,4 +1,7 @@
-"""The console, reports and roll marks: ``python -m tests.benchmarks.console [crowded] [throughput] [marks]``."""
+"""The console, reports and roll marks: ``python -m tests.benchmarks.console [PART...]``.
+
+The parts are ``crowded`` and ``throughput``, which run by default, and ``reports`` and ``marks``.
+"""
 
 import math
 import os
@@ -29,7 +32,7 @@ from tests.tools.report.stores import add_coil, crowded_spans
 
 DEFECTS, ROWS = 200_000, 4_000_000
 SCREEN = {"width": 1920, "height": 1080}
-TURNS, RUN_S = 5, 8
+TURNS, RUN_S, BROWSER_START_S = 3, 4, 3
 # Clicks the first coil, and returns the seconds until its map, its list and its worst defect have been drawn.
 OPEN = """async () => {
     const start = performance.now();
@@ -41,7 +44,7 @@ OPEN = """async () => {
 # Presses an arrow key in every frame, and returns the times between frames.
 PAN = """async (canvas) => {
     const times = [];
-    for (let frame = 0; frame <= 120; frame++) {
+    for (let frame = 0; frame <= 60; frame++) {
         canvas.dispatchEvent(new KeyboardEvent("keydown", { key: frame % 4 < 2 ? "ArrowRight" : "ArrowLeft" }));
         times.push(await new Promise(requestAnimationFrame));
     }
@@ -68,7 +71,13 @@ def crowded(folder):
                 page.get_by_label("Coil map").press("+")
             median_ms, slow_ms = np.percentile(page.get_by_label("Coil map").evaluate(PAN), [50, 95])
             print(f"  panning at ×{zoom}: {median_ms:.0f} ms a frame, p95 {slow_ms:.0f} ms")
-    add_coil(store, crowded_spans(DEFECTS, ROWS, seed=1))
+
+
+def reports(folder):
+    store = folder / "reports"
+    for seed in 0, 1:
+        add_coil(store, crowded_spans(DEFECTS, ROWS, seed))
+    print(f"reports of {DEFECTS:,} defects")
     for name, *options in ["r.html"], ["r.csv"], ["r.json"], ["compared.html", "--compare"]:
         start_s = time.perf_counter()
         stripscan("report", store, "--out", folder / name, *options)
@@ -78,17 +87,17 @@ def crowded(folder):
 def throughput(folder):
     """Endless strip at full speed, in turn with no console, with a browser's requests only, and with a browser."""
     strip = save_looped(folder / "strip.npy", looping_coil(4096, 0.03, seed=101), 1)
-    watchers = {"no console": None, "browser elsewhere": _requests, "browser on these cores": _page}
+    watchers = {"server and a page's requests": _requests, "no console": None, "server and Chromium": _page}
     runs = {name: [] for name in watchers}
     for turn in range(TURNS):
-        for name, watcher in watchers.items():
+        for name, watcher in list(watchers.items())[:: -1 if turn % 2 else 1]:  # so that drift favours neither
             runs[name].append(_timed(strip, folder / f"{name} {turn}", watcher))
     for name, found in runs.items():
         rates, shares = np.transpose(found)
         ratio = np.median(rates / np.transpose(runs["no console"])[0])
         print(
             f"{name}: {np.median(rates):.0f} Mpx/s ({rates.min():.0f} to {rates.max():.0f}), {ratio:.1%}; "
-            f"server and browser take {np.median(shares):.1%} of a core"
+            f"onlookers take {np.median(shares):.1%} of a core"
         )
 
 
@@ -119,7 +128,7 @@ def _page(url):
         options += ["--no-sandbox"] * (os.geteuid() == 0)
         with subprocess.Popen(["chromium", *options, url], stderr=subprocess.DEVNULL) as browser:
             try:
-                time.sleep(8)  # its start is not what is measured
+                time.sleep(BROWSER_START_S)  # its start is not what is measured
                 assert browser.poll() is None
                 yield
             finally:
@@ -185,5 +194,5 @@ def marks(_):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for part in sys.argv[1:] or ["crowded", "throughput", "marks"]:
-            {"crowded": crowded, "throughput": throughput, "marks": marks}[part](Path(scratch))
+        for part in sys.argv[1:] or ["crowded", "throughput"]:
+            {"crowded": crowded, "throughput": throughput, "reports": reports, "marks": marks}[part](Path(scratch))

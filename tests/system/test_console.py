@@ -20,7 +20,7 @@ from stripscan.tools.generate import Coil, Planted
 from tests.stages.merge.marks import bands
 from tests.system.running import PATIENCE_S, free_port, is_gone, started, stripscan, wait_until
 from tests.tools.console.web import ask, chromium, with_console
-from tests.tools.report.stores import AWKWARD_IDS, SCALED, Writer, add_coil, crowded_spans, sample_spans
+from tests.tools.report.stores import AWKWARD_IDS, BOTH_SIDES, SCALED, Writer, add_coil, crowded_spans, sample_spans
 
 expect.set_options(timeout=60_000)
 DEFECTS = (
@@ -160,6 +160,19 @@ def test_reconnect_after_the_run_and_the_console_restart(page, strip, tmp_path):
                 expect(page.locator("#alarm-badge")).to_have_text("4")
                 second.terminate()
                 expect(health).to_have_text("Stopped")
+
+
+def test_the_maps_show_either_side(page, tmp_path):
+    inspection = add_coil(tmp_path, sample_spans(), lanes=BOTH_SIDES)
+    with serving(Options(str(tmp_path), "0")) as url:
+        for view in "live", f"coil/{inspection}":
+            page.goto(f"{url}#/{view}")
+            page.get_by_text("Latest defects" if view == "live" else "8 in view").wait_for()
+            wait_until(lambda: painted(page, "Coil map", "critical") and painted(page, "Coil map", "minor"), 30)
+            for side, hidden in ("Top", "minor"), ("Bottom", "critical"):
+                page.get_by_role("button", name=side).click()
+                wait_until(lambda hidden=hidden: not painted(page, "Coil map", hidden), 30)
+        expect(page.get_by_text("6 in view")).to_be_visible()
 
 
 def test_history(page, tmp_path):

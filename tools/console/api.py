@@ -217,7 +217,7 @@ def _listed(store: Store, inspection: Inspection) -> dict[str, Any]:
 
 
 def _described(store: Store, inspection: Inspection) -> dict[str, Any]:
-    return _listed(store, inspection) | {"gaps": store.gaps(inspection)}
+    return _listed(store, inspection) | {"gaps": store.gaps(inspection), "sides": store.sides(inspection)}
 
 
 def _spooled(chunks: Iterable[bytes]) -> IO[bytes]:

@@ -7,7 +7,7 @@ import numpy as np
 from stripscan.tools.store.store import Inspection, Store
 from stripscan.tools.store.table import DefectTable
 
-MAX_DEFECTS, MAX_TABLES = 3_000_000, 200  # about 150 MB
+MAX_DEFECTS, MAX_TABLES = 3_000_000, 200  # about 170 MB
 
 
 class Tables:

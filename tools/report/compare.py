@@ -74,13 +74,13 @@ class Comparison:
 
 
 def touching(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Index pairs of boxes within SLACK_PX; a pair may recur. Only boxes that share a cell of a grid are tried."""
+    """Index pairs of boxes within SLACK_PX on one side; a pair may recur. Only those in one grid cell are tried."""
     (cells_a, boxes_a), (cells_b, boxes_b) = _cells(a, SLACK_PX), _cells(b, 0)
     order = np.argsort(cells_b)
     first, last = np.searchsorted(cells_b[order], cells_a), np.searchsorted(cells_b[order], cells_a, side="right")
     entry, nth = _spread(last - first)
     i, j = boxes_a[entry], boxes_b[order[first[entry] + nth]]
-    near = np.ones(len(i), bool)
+    near = a["bottom"][i] == b["bottom"][j]
     for start, end in ("row0", "row1"), ("col0", "col1"):
         near &= (a[start][i] < b[end][j] + SLACK_PX) & (b[start][j] < a[end][i] + SLACK_PX)
     return i[near], j[near]

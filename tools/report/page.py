@@ -44,6 +44,7 @@ def as_html(coil: CoilRecord, comparison: Comparison | None = None) -> Iterator[
         settings=[(key, shown(value)) for key, value in settings if not key.startswith(PLUMBING)],
         chart=chart,
         cards=_cards,
+        by_side=_by_side,
         length=_length,
         position=_position,
         severities=SEVERITIES,
@@ -53,6 +54,11 @@ def as_html(coil: CoilRecord, comparison: Comparison | None = None) -> Iterator[
         version=version("stripscan"),
     )
     yield page.encode()
+
+
+def _by_side(coil: CoilRecord, records: np.ndarray) -> dict[str, np.ndarray]:
+    sides = coil.store.sides(coil.inspection)
+    return {side: records[records["bottom"] == (side == "bottom")] for side in sides} or {"": records}
 
 
 def _cards(coil: CoilRecord, records: np.ndarray, count: int) -> Iterator[dict[str, Any]]:

@@ -126,6 +126,10 @@ class Store:
         """If it is a line's joined inspection, the line's cameras, each with the side that it sees."""
         return {lane["name"]: lane["side"] for lane in self.settings(inspection).get("lanes", ())}
 
+    def sides(self, inspection: Inspection) -> list[str]:
+        """The sides that a line's cameras see, top first."""
+        return sorted(set(self.lanes(inspection).values()), reverse=True)
+
     def gaps(self, inspection: Inspection, after_seq: int = 0) -> list[StoredGap]:
         """In order. One that is still growing reaches to the last row so far."""
         query = "SELECT id, seq, open, row0, row1, cause FROM gaps WHERE inspection = ? AND seq > ? ORDER BY row0, seq"

@@ -21,6 +21,7 @@ RECORD = np.dtype(
         ("open", "u1"),
         ("class", "<u2"),  # its place in ``classes``
         ("contrast", "<f4"),
+        ("bottom", "u1"),  # seen by a camera under the strip
     ],
     align=True,
 )
@@ -28,9 +29,11 @@ _RANK = " ".join(f"WHEN '{name}' THEN {rank}" for rank, name in enumerate(SEVERI
 _INTEGERS = {name: name for name in ("row0", "row1", "seq", "number", "col0", "col1", "area_px", "open")}
 _INTEGERS |= {"severity": f"CASE severity {_RANK} END", "contrast": "CAST(round(contrast * 1e4) AS INTEGER)"}
 # Whole columns come as text, which NumPy parses several times faster than Python can build rows.
-_SELECT = (
-    f"SELECT json_group_array(class), {', '.join(f'group_concat({sql})' for sql in _INTEGERS.values())} "
-    "FROM defects WHERE inspection = ?"
+_COLUMNS = ", ".join(["json_group_array(class)", *(f"group_concat({sql})" for sql in _INTEGERS.values())])
+# Only a defect's event has its side, so that is read only on a line that has a camera underneath.
+_BOTTOM = (
+    "SELECT json_group_array(number) FROM defects d WHERE inspection = ?1 AND {} AND "
+    "(SELECT json_extract(body, '$.side') FROM events e WHERE e.camera = ?3 AND e.seq = d.seq) = 'bottom'"
 )
 
 
@@ -54,21 +57,25 @@ class DefectTable:
         """Read only what can have changed: new defects, and those that were open, which may have merged away."""
         passing = self.records["open"] == 1
         numbers = json.dumps(self.records["number"][passing].tolist())
-        again = self._read(store, "number IN (SELECT value FROM json_each(?))", inspection.id, numbers)
-        new = self._read(store, "number > ?", inspection.id, self._last_number)
+        again = self._read(store, inspection, "number IN (SELECT value FROM json_each(?2))", numbers)
+        new = self._read(store, inspection, "number > ?2", self._last_number)
         if len(new) or passing.any():
             kept = self.records[~passing] if passing.any() else self.records
             self.records = np.concatenate([kept, again, new], dtype=RECORD)
             self._last_number = int(new["number"].max(initial=self._last_number))
 
-    def _read(self, store: Store, test: str, *values: object) -> np.ndarray:
-        names, *columns = store.db.execute(f"{_SELECT} AND {test}", values).fetchone()
+    def _read(self, store: Store, inspection: Inspection, test: str, value: object) -> np.ndarray:
+        query = f"SELECT {_COLUMNS} FROM defects WHERE inspection = ?1 AND {test}"
+        names, *columns = store.db.execute(query, (inspection.id, value)).fetchone()
         classes = [self._classes.setdefault(name, len(self._classes)) for name in json.loads(names)]
         records = np.zeros(len(classes), RECORD)
         records["class"] = classes
         for name, column in zip(_INTEGERS, columns, strict=True):
             records[name] = np.fromstring(column or "", np.int64, sep=",")
         records["contrast"] /= 1e4
+        if len(records) and "bottom" in store.sides(inspection):
+            (numbers,) = store.db.execute(_BOTTOM.format(test), (inspection.id, value, inspection.camera)).fetchone()
+            records["bottom"] = np.isin(records["number"], json.loads(numbers))
         return records
 
 

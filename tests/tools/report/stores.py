@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from stripscan.stages.acquire.settings import CameraSettings
 from stripscan.stages.config import Config
+from stripscan.stages.events import Sighting
 from stripscan.stages.join.settings import LaneSettings
 from stripscan.stages.merge.stage import Merge
 from stripscan.stages.messages import CoilEnd, CoilStart, Findings, Gap, Picture
@@ -28,11 +29,15 @@ class Writer:
         store = StoreSettings(dir=str(folder), reserve_mb=0, min_free_mb=0)
         config = Config(store=store, camera=CameraSettings(name=camera), lanes=lanes)
         self._merge, self._publish = Merge(config), Publish(config)
-        self.inspection = None
+        self.inspection, self._lanes = None, lanes
 
     def send(self, *messages):
         for message in messages:
-            if so_far := self._publish.process(self._merge.process(message)).so_far:
+            report = self._merge.process(message)
+            for event in report.events if self._lanes else ():
+                if isinstance(event, Sighting):  # on a line, minor defects are the last lane's
+                    event.side = self._lanes[-1 if event.severity == "minor" else 0].side
+            if so_far := self._publish.process(report).so_far:
                 self.inspection = so_far.inspection
 
     def close(self):

@@ -114,6 +114,16 @@ def test_a_line_speaks_for_its_lanes(tmp_path, options):
     assert (data["camera"], data["grade"]) == ("line", "hold")
 
 
+def test_each_side_has_its_own_map_and_is_compared_with_itself(tmp_path):
+    add_coil(tmp_path, sample_spans(), lanes=BOTH_SIDES[:1])
+    add_coil(tmp_path, sample_spans(), lanes=BOTH_SIDES)
+    page = report(tmp_path)[0]
+    assert re.findall(r"(\w+) side : (\d)", page.text) == [("Top", "2"), ("Bottom", "6")]
+    drawn = [a["class"] for _, a in page.elements if a.get("class") in ("map", "minor", "major", "critical")]
+    assert drawn == ["map", "major", "critical", "map", *["minor"] * 6]
+    assert report(tmp_path, "--compare")[2]["comparison"]["both"] == 2
+
+
 def test_one_of_two_cameras_must_be_chosen_and_names_the_other(tmp_path, capsys):
     held = add_coil(tmp_path, bands([piece(10, 10, 50, 50)], 200), camera="upper")
     add_coil(tmp_path, bands([], 200), camera="lower")

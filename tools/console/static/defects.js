@@ -2,7 +2,7 @@
 
 import { coilPath, request } from "./api.js";
 
-const BYTES = 48;
+const BYTES = 56;
 
 export class Defects {
   count = 0;
@@ -39,16 +39,17 @@ export class Defects {
     }
   }
 
-  row0(i) { return this.f64[6 * i]; }
-  row1(i) { return this.f64[6 * i + 1]; }
-  number(i) { return this.u32[12 * i + 6]; }
-  col0(i) { return this.u32[12 * i + 7]; }
-  col1(i) { return this.u32[12 * i + 8]; }
-  area(i) { return this.f32[12 * i + 9]; }
+  row0(i) { return this.f64[7 * i]; }
+  row1(i) { return this.f64[7 * i + 1]; }
+  number(i) { return this.u32[14 * i + 6]; }
+  col0(i) { return this.u32[14 * i + 7]; }
+  col1(i) { return this.u32[14 * i + 8]; }
+  area(i) { return this.f32[14 * i + 9]; }
   severity(i) { return this.bytes[BYTES * i + 40]; }
   isOpen(i) { return this.bytes[BYTES * i + 41] === 1; }
-  classIndex(i) { return this.u32[12 * i + 10] >>> 16; }
-  contrast(i) { return this.f32[12 * i + 11]; }
+  classIndex(i) { return this.u32[14 * i + 10] >>> 16; }
+  contrast(i) { return this.f32[14 * i + 11]; }
+  side(i) { return this.bytes[BYTES * i + 48] ? "bottom" : "top"; }
 
   /** Greater for a worse defect: by severity, then by area. */
   badness(i) { return this.severity(i) * 2 ** 40 + this.area(i); }

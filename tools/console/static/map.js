@@ -1,6 +1,6 @@
 // The coil map: along the strip to the right, across it downwards.
 
-import { h, key } from "./dom.js";
+import { choice, h, key } from "./dom.js";
 import { SEVERITIES, number, words } from "./format.js";
 import { Plot, acrossAxis, alongAxis, colour } from "./plot.js";
 
@@ -11,6 +11,9 @@ const MAX_GAP_LABELS = 6;
 
 export const legend = (...kinds) =>
   h("div.legend", kinds.map((kind) => h("span", key(kind), { gap: "not inspected", periodic: "roll mark" }[kind] ?? kind)));
+
+/** Chooses a side of the strip, or null for both, and is the key to their marks. */
+export const sideChoice = (onChange) => choice([[null, "Both"], ["top", "● Top"], ["bottom", "○ Bottom"]], null, onChange);
 
 /** The totals of an open coil are stored once a second, so its last defect may lie beyond them. */
 export const lengthOf = (coil, defects) => Math.max(coil.totals.rows_total, coil.ended ? 0 : defects.lastRow);
@@ -163,14 +166,16 @@ export class CoilMap extends Plot {
 
   #markers(indices, severity) {
     const { context } = this;
-    const radius = this.rem * [0.22, 0.25, 0.4][severity] * (indices.length > 200 ? 0.7 : 1);
+    const solidRadius = this.rem * [0.22, 0.25, 0.4][severity] * (indices.length > 200 ? 0.7 : 1);
     context.fillStyle = context.strokeStyle = colour(SEVERITIES[severity]);
     context.lineWidth = 1.5;
     for (const i of indices) {
+      const hollow = this.defects.side(i) === "bottom";
+      const radius = hollow ? solidRadius + 2.5 : solidRadius; // so that it rings a mark on the other side
       const [x, y, width, height] = this.#placeOf(i);
       const [cx, cy] = [x + width / 2, y + height / 2];
       if (Math.max(width, height) > 2 * radius) {
-        context.globalAlpha = 0.3;
+        context.globalAlpha = hollow ? 0 : 0.3;
         context.fillRect(x, y, width, height);
         context.globalAlpha = 1;
         context.strokeRect(x, y, width, height);
@@ -179,7 +184,9 @@ export class CoilMap extends Plot {
       if (severity === 0) context.arc(cx, cy, radius, 0, 2 * Math.PI);
       else if (severity === 1) context.rect(cx - radius, cy - radius, 2 * radius, 2 * radius);
       else for (const [dx, dy] of [[-1, 0], [0, -1], [1, 0], [0, 1]]) context.lineTo(cx + dx * radius, cy + dy * radius);
-      context.fill();
+      context.closePath();
+      if (hollow) context.stroke();
+      else context.fill();
     }
   }
 

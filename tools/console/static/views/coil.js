@@ -5,7 +5,7 @@ import { Defects, top } from "../defects.js";
 import { Detail, reviewTag } from "../detail.js";
 import { choice, facts, fill, h, headings, key, panel, row, setText } from "../dom.js";
 import * as format from "../format.js";
-import { CoilMap, legend } from "../map.js";
+import { CoilMap, legend, sideChoice } from "../map.js";
 import { gradeTag } from "./history.js";
 
 const LISTED = 100;
@@ -49,7 +49,8 @@ export async function coilView(main, [inspection, chosen]) {
     fill(rows, listed.map((i) => {
       const [number, severity] = [defects.number(i), format.SEVERITIES[defects.severity(i)]];
       const line = row(() => select(number),
-        h("td", key(severity), format.capital(severity), " ", defects.classes[defects.classIndex(i)]),
+        h("td", key(severity), format.capital(severity), " ", defects.classes[defects.classIndex(i)],
+          coil.sides.length > 1 && h("span.muted", ` ${defects.side(i)}`)),
         h("td.number", format.along(start(i), coil.scale, 3)),
         h("td.number", format.across((defects.col0(i) + defects.col1(i)) / 2, coil.scale)),
         h("td.number", format.size(defects.row1(i) - defects.row0(i), defects.col1(i) - defects.col0(i), coil.scale)),
@@ -95,6 +96,7 @@ export async function coilView(main, [inspection, chosen]) {
 
 class Filter {
   #severities = [true, true, true];
+  #side = null;
 
   constructor(coil, defects, reviews, onChange) {
     Object.assign(this, { defects, reviews });
@@ -113,7 +115,11 @@ class Filter {
     const [each, unit] = format.pixelArea(coil.scale);
     this.pixelArea = each;
     this.area = h("input", { type: "number", min: 0, step: "any", placeholder: unit, oninput: onChange });
-    this.controls = [h("div.choice", toggles), defects.classes.length > 1 && this.kind, this.verdict, h("label", "Area from", this.area)];
+    const sides = sideChoice((side) => {
+      this.#side = side;
+      onChange();
+    });
+    this.controls = [h("div.choice", toggles), coil.sides.length > 1 && sides, defects.classes.length > 1 && this.kind, this.verdict, h("label", "Area from", this.area)];
   }
 
   indices() {
@@ -122,6 +128,7 @@ class Filter {
     const wanted = [null, undefined, "real", "false"][verdict];
     return defects.where((i) =>
       this.#severities[defects.severity(i)] &&
+      (!this.#side || defects.side(i) === this.#side) &&
       defects.area(i) >= leastPx &&
       (!kind || defects.classIndex(i) === kind) &&
       (!verdict || reviews.get(defects.number(i))?.verdict === wanted));

@@ -5,7 +5,7 @@ import { Defects, top } from "../defects.js";
 import { cardContent } from "../detail.js";
 import { choice, complain, figure, h, headings, panel, reconcile, setText } from "../dom.js";
 import * as format from "../format.js";
-import { CoilMap, legend, lengthOf } from "../map.js";
+import { CoilMap, legend, lengthOf, sideChoice } from "../map.js";
 import { Strip } from "../strip.js";
 
 const CROPS = 8;
@@ -24,11 +24,17 @@ export function liveView(main, _, refresh) {
     localStorage.setItem("window_m", (windowM = metres));
     refresh();
   });
+  let side = null;
+  const sides = sideChoice((chosen) => {
+    side = chosen;
+    refresh();
+  });
+  sides.style.display = "none";
   map.canvas.className = "current";
   main.append(
     figures.element,
     panel("Strip", null, strip.element),
-    panel("Coil map", [h("div.push", legend("critical", "major", "minor", "periodic", "gap")), windows], map.element),
+    panel("Coil map", [h("div.push", legend("critical", "major", "minor", "periodic", "gap")), sides, windows], map.element),
     h("div.side", alarms.element, stages.element),
     panel("Latest defects", null, crops),
   );
@@ -43,7 +49,9 @@ export function liveView(main, _, refresh) {
   }
 
   function showMap(coil) {
-    Object.assign(map, { coil, defects });
+    const twoSided = coil.sides.length > 1;
+    sides.style.display = twoSided ? "" : "none";
+    Object.assign(map, { coil, defects, shown: twoSided && side ? defects.where((i) => defects.side(i) === side) : null });
     const windowRows = windowM * (coil.scale.mm_per_row ? 1000 / coil.scale.mm_per_row : ROWS_PER_M);
     // A short coil fills the map. It grows in steps, so that the map does not creep.
     const filled = coil.ended ? map.extent : 1.25 ** Math.ceil(Math.log(Math.max(map.extent, 4000) * 1.02) / Math.log(1.25));
@@ -65,7 +73,7 @@ export function liveView(main, _, refresh) {
     stages.show(pulse?.beat);
     setText(map.note, coil ? "" : "No coil yet");
     Object.assign(strip, { coil, defects });
-    const look = String([coil?.id, state.seq, coil?.totals.rows_total, windowM]);
+    const look = String([coil?.id, state.seq, coil?.totals.rows_total, windowM, side]);
     if (coil) showCrops(coil);
     else [map.coil, crops.textContent] = [null, ""];
     await strip.update(state);
