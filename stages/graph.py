@@ -19,7 +19,7 @@ _S = "stripscan.stages"
 GRAPH = Graph(
     nodes=(
         Node("acquire", f"{_S}.acquire.stage:Acquire", (), (CoilStart, Band, Gap, CoilEnd), stateful=True),
-        Node("track", f"{_S}.track.stage:Track", (Band,), (Tracked,), stateful=True),
+        Node("track", f"{_S}.track.stage:Track", (CoilStart, Band), (CoilStart, Tracked), stateful=True),
         Node("preview", f"{_S}.preview.stage:Preview", (CoilStart, Tracked), (CoilStart, Tracked), stateful=True),
         Node("tile", f"{_S}.tile.stage:Tile", (Tracked,), (Suspects,)),
         Node("features", f"{_S}.features.stage:Features", (Suspects,), (Suspects,)),

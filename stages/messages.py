@@ -28,6 +28,10 @@ GapCause = Literal[
     "overload",
     "crash",
 ]
+#: Faults that a coil has from its first row.
+START_UNSEEN = "start_unseen"  # the run began in what may be the middle of it
+RECIPE_REFUSED = "recipe_refused"  # it has the recipe of the coil before, not the one ordered
+START_FAULTS = (START_UNSEEN, RECIPE_REFUSED)
 
 
 class CoilStart(Message, kw_only=True):
@@ -36,6 +40,7 @@ class CoilStart(Message, kw_only=True):
     coil: str
     recipe: Recipe
     rows_expected: int | None = None  # of a file, for the progress bar
+    faults: list[str] = []  # of START_FAULTS; any of them holds the coil
 
 
 class CoilEnd(Message, kw_only=True):
@@ -97,6 +102,7 @@ class Piece(Struct, kw_only=True):
     tail: list[Range] = []  # and of its last
     class_px: dict[str, int] = {}  # area by class, from a detector that knows classes
     degraded: bool = False  # the screen's outline; the detector did not see it
+    weld: bool = False  # a step in the brightness of the whole width, of the size of `contrast`
     picture: Picture | None = None
 
 

@@ -95,6 +95,9 @@ class Recipe(Settings, frozen=True):
     ] = 1.0
     min_area_px: Annotated[NonNegative, Meta(description="Smaller defects are not reported.")] = 0
     min_area_mm2: Annotated[NonNegative, Meta(description="The same in mm²; needs the scale.")] = 0
+    min_strip_px: Annotated[
+        NonNegative, Meta(description="Rows with less strip in view are a gap, as part of the lens may be blocked.")
+    ] = 0
     join_px: Annotated[int, Meta(ge=1, le=100, description="Pieces this close are one defect.")] = 24
     contrast_limit: Annotated[
         Positive, Meta(description="A health fault is raised when the smallest detectable contrast exceeds this.")

@@ -1,7 +1,9 @@
 """Joins the pieces of consecutive bands into defects. A defect's state has the same size however long it grows."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from msgspec import Struct
 
@@ -10,6 +12,7 @@ from stripscan.stages.recipe import Recipe
 
 MAX_MERGED_IDS = 64  # a defect that has swallowed this many alarms is closed, and carries on as a new one
 MAX_PICTURES = 8
+RETURN_ROWS = 700  # a weld whose step is undone this soon was the start of a mark over the whole width
 
 
 class OpenDefect(Struct, kw_only=True, array_like=True):
@@ -26,6 +29,7 @@ class OpenDefect(Struct, kw_only=True, array_like=True):
     number: int = 0  # given at its alarm
     merged: list[int] = []
     pictures: int = 0
+    step: float = 0  # of a weld, until it is undone
 
     @classmethod
     def of(cls, piece: Piece, edges: tuple[float | None, float | None]) -> "OpenDefect":
@@ -40,6 +44,7 @@ class OpenDefect(Struct, kw_only=True, array_like=True):
             degraded=piece.degraded,
             class_px=dict(piece.class_px),
             tail=list(piece.tail),
+            step=piece.contrast * piece.weld,
             edge_px=(
                 None if left is None else max(0, round(piece.cols[0] - left)),
                 None if right is None else max(0, round(right - piece.cols[1])),
@@ -47,6 +52,12 @@ class OpenDefect(Struct, kw_only=True, array_like=True):
         )
 
     def absorb(self, other: "OpenDefect") -> None:
+        if self.step * other.step < 0:
+            first, second = sorted((self, other), key=lambda defect: defect.rows)
+            added_px = (second.rows[1] - first.rows[1]) * (second.cols[1] - second.cols[0])
+            second.area_px, second.contrast_px = added_px, first.step * added_px
+            self.step = other.step = 0
+        self.step = self.step or other.step
         self.rows = min(self.rows[0], other.rows[0]), max(self.rows[1], other.rows[1])
         self.cols = min(self.cols[0], other.cols[0]), max(self.cols[1], other.cols[1])
         self.area_px += other.area_px
@@ -79,7 +90,9 @@ class Defects(Struct):
         changes, end = Changes(), band.row0 + band.rows
         members = [*self.open, *(OpenDefect.of(piece, band.edges) for piece in band.pieces)]
         pictures = [None] * len(self.open) + [piece.picture for piece in band.pieces]
-        groups = _groups(len(members), _links(self.open, band.pieces, recipe.join_px))
+        groups = _groups(
+            len(members), chain(_links(self.open, band.pieces, recipe.join_px), _weld_links(members, recipe.join_px))
+        )
         for defect in self.open:
             if end - defect.rows[1] > recipe.join_px:  # else the band was too short to pass its old tail
                 defect.tail = []
@@ -96,7 +109,8 @@ class Defects(Struct):
                 if defect.number and defect.pictures < MAX_PICTURES and (picture := pictures[index]):
                     defect.pictures += 1
                     changes.pictures.append((defect.number, picture))
-            if defect.tail and end - defect.rows[1] <= recipe.join_px and len(defect.merged) < MAX_MERGED_IDS:
+            reach = RETURN_ROWS if defect.step else recipe.join_px if defect.tail else -math.inf
+            if end - defect.rows[1] <= reach and len(defect.merged) < MAX_MERGED_IDS:
                 self.open.append(defect)
             elif defect.number:
                 changes.ended.append(defect)
@@ -120,6 +134,23 @@ def _links(above: list[OpenDefect], pieces: list[Piece], join_px: int) -> Iterat
             if side != other_side and pieces[lower].rows[0] - above[upper].rows[1] <= join_px:
                 yield upper, len(above) + lower
         near.append((c1, side, index))
+
+
+def _weld_links(members: list[OpenDefect], join_px: int) -> Iterator[tuple[int, int]]:
+    """A weld joins the one that undoes it, and wide marks that lie against it, but nothing that crosses it."""
+    welds = sorted((index for index, member in enumerate(members) if member.step), key=lambda i: members[i].rows)
+    waiting: int | None = None
+    for index in welds:
+        weld = members[index]
+        if waiting is not None and members[waiting].step * weld.step < 0:
+            yield waiting, index
+            waiting = None
+        else:
+            waiting = index
+        for other, mark in enumerate(members):
+            beside = max(mark.rows[0] - weld.rows[1], weld.rows[0] - mark.rows[1]) <= join_px
+            if beside and not mark.step and 2 * (mark.cols[1] - mark.cols[0]) > weld.cols[1] - weld.cols[0]:
+                yield index, other
 
 
 def _groups(count: int, links: Iterator[tuple[int, int]]) -> list[list[int]]:

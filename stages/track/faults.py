@@ -30,6 +30,7 @@ class Fault(IntEnum):
     BLOCKED = 3
     BLURRED = 4
     SATURATED = 5
+    NARROW = 6
 
 
 _CAUSES: dict[Fault, tuple[GapCause, str]] = {
@@ -37,6 +38,7 @@ _CAUSES: dict[Fault, tuple[GapCause, str]] = {
     Fault.DARK: ("lighting", "the picture is too dark; check the lamp, the lens and the exposure"),
     Fault.BLOCKED: ("lighting", "part of the width is unlit; check the lamp and the lens, or start a new coil"),
     Fault.BLURRED: ("lighting", "the strip's texture has vanished; check the lens, or start a new coil"),
+    Fault.NARROW: ("lighting", "less than recipe.min_strip_px of strip is in view; check the lamp and the lens"),
     Fault.SATURATED: ("saturated", "the picture is saturated; lower the exposure"),
 }
 

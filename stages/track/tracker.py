@@ -28,6 +28,7 @@ _REVIEW_BANDS = 16  # between checks that no soft patch has crept into the profi
 class State(Struct):
     """All that the tracker remembers."""
 
+    layout: tuple[int, int] = (0, 0)  # the width and white that the rest was learnt with
     next_row: int = 0
     sides: tuple[Edge, Edge] = field(default_factory=lambda: (Edge(), Edge()))
     profile: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
@@ -59,8 +60,8 @@ class Tracker:
                 f"the calibration is for a picture {len(self._flat)} px wide, and this one is {width}; "
                 "run `stripscan calibrate` on this camera, or leave the calibration out"
             )
-        if band.row0 == 0 or len(self.state.profile) not in (0, samples.cells.shape[1]):
-            self.state = State()
+        if band.row0 == 0 or (width, band.white) != self.state.layout:
+            self.state = State(layout=(width, band.white))
         elif band.row0 != self.state.next_row:
             self._lose_edges()
         state = self.state
@@ -77,6 +78,9 @@ class Tracker:
             middle = band.above + band.rows // 2
             left, right = float(surface.left[middle]), float(surface.right[middle])
             tracked.edges = (left if left >= 0.5 else None, right if right <= width - 0.5 else None)
+            if right - left < band.recipe.min_strip_px:  # a lens that was blocked from the start looks like an edge
+                found[found == 0] = Fault.NARROW
+                tracked.gaps = faults.as_gaps(found[samples.own], band)
         return tracked
 
     def _survey(self, samples: Samples, found: np.ndarray) -> tuple[Surface, list[Piece]] | None:

@@ -9,7 +9,7 @@ from stripscan.stages.track.samples import Samples
 from stripscan.stages.track.series import runs
 
 _SURFACE_STEP = 0.08  # a step in the gain after which the profile may be another
-_WELD_STEP = 0.15  # and one that is reported
+_WELD_STEP = 0.10  # and one that is reported
 _REACH = 16  # rows on each side
 
 
@@ -48,6 +48,7 @@ def take_welds(
                     area_px=(last - first) * (right - left),
                     contrast=float(np.expm1(step)),
                     score=abs(step) / _WELD_STEP,
+                    weld=True,
                 )
             )
     return [weld for weld in welds if weld.area_px > 0]

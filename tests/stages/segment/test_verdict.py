@@ -94,13 +94,15 @@ def test_a_small_defect_is_dropped_by_the_recipe():
     assert [len(inspect(coil, Config(recipe=Recipe(min_area_px=area))).defects) for area in (80, 130)] == [1, 0]
 
 
-@pytest.mark.parametrize(("cols", "step"), [((300, 320), 1), ((100, 700), 3)])
-def test_a_piece_has_a_picture_in_its_place(cols, step):
-    [piece] = inspect(with_box((280, 300), cols, -0.5)).findings[1].pieces
+@pytest.mark.parametrize(
+    ("cols", "last_row", "step"), [((300, 320), 300, 1), ((100, 700), 300, 1), ((100, 700), 380, 2)]
+)
+def test_a_piece_has_a_picture_in_its_place(cols, last_row, step):
+    [piece] = inspect(with_box((280, last_row), cols, -0.5)).findings[1].pieces
     picture = piece.picture
     grey, _, mask = np.hsplit(cv2.imdecode(np.frombuffer(picture.png, np.uint8), cv2.IMREAD_UNCHANGED), 3)
     assert picture.step == step
-    assert max(grey.shape) <= 256
+    assert grey.size <= 256 * 256
     x, y, _, _ = cv2.boundingRect(mask)
     assert (picture.row0 + y * step, picture.col0 + x * step) == pytest.approx((280, cols[0]), abs=step)
     assert grey[mask == 255].max() < grey[mask == 0].mean()
