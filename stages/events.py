@@ -98,6 +98,7 @@ class CoilStarted(Event, tag="coil_start", kw_only=True):
 
     recipe: Recipe
     rows_expected: int | None = None
+    faults: Annotated[list[str], Meta(description="`start_unseen` or `recipe_refused`; either holds the coil.")] = []
 
 
 class CoilEnded(Event, tag="coil_end", kw_only=True):
@@ -120,7 +121,7 @@ class CoilEnded(Event, tag="coil_end", kw_only=True):
     min_contrast: Annotated[
         float | None, Meta(description="The smallest detectable contrast, where it was worst for a stretch.")
     ] = None
-    faults: Annotated[list[str], Meta(description="Every health fault that the picture gave.")] = []
+    faults: Annotated[list[str], Meta(description="Those of its start, and every one that the picture gave.")] = []
     events_not_stored: int = 0
     roll_marks: Annotated[list[RollMark], Meta(description="The 32 that were seen last.")] = []
     grade: Grade = "hold"

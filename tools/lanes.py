@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -73,7 +73,7 @@ class LaneSession(Session):
     def _retain(self, folder: Path) -> None:
         """The line does that for the whole store."""
 
-    def _obey(self, request: StartCoil | EndCoil) -> None:
+    def _obey(self, request: StartCoil | EndCoil, faults: Sequence[str] = ()) -> None:
         raise UserError("this is one lane of a line; send the order to the line")
 
 

@@ -2,7 +2,7 @@
 
 import queue
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -17,15 +17,17 @@ from stripscan.stages.join.coil import Layout
 from stripscan.stages.join.joiner import Joiner
 from stripscan.stages.join.lane import Item
 from stripscan.stages.messages import CoilStart, Picture
+from stripscan.stages.naming import unnamed_coil
 from stripscan.stages.publish.crops import read_crops
-from stripscan.stages.publish.requests import EndCoil, StartCoil, coil_named_now
+from stripscan.stages.publish.requests import EndCoil, StartCoil
 from stripscan.stages.publish.stage import Publish
 from stripscan.tools.lanes import LaneRunner, lane_configs
-from stripscan.tools.orders import recipe_for
+from stripscan.tools.orders import recipe_for, scale_speed_m_s
 from stripscan.tools.session import Session
 
 TICK_S = 0.05
 BACKLOG = 256  # spans between the lanes and the joiner
+TRANSIT_S = 1.0  # for rows to pass through a lane's stages, after its camera's backlog
 MAX_LEAD_ROWS = 10_000  # of one file over another, which bounds what the joiner must remember
 
 
@@ -35,7 +37,7 @@ class Line(Session):
     def __init__(self, config: Config) -> None:
         configs = lane_configs(config)
         first = configs[0].source
-        coil = config.source.coil or first.coil or (coil_named_now() if first.live else None)
+        coil = config.source.coil or first.coil or (unnamed_coil() if first.live else None)
         self._inbox: queue.Queue[tuple[int, list[Item]]] = queue.Queue(BACKLOG)
         self._runners = [
             LaneRunner(
@@ -52,18 +54,21 @@ class Line(Session):
     def _inputs(self) -> list[str]:
         return [*super()._inputs(), *self._sources]
 
-    def _obey(self, request: StartCoil | EndCoil) -> None:
-        order = request if isinstance(request, StartCoil) else StartCoil(coil_named_now())
+    def _obey(self, request: StartCoil | EndCoil, faults: Sequence[str] = ()) -> None:
+        order = request if isinstance(request, StartCoil) else StartCoil(unnamed_coil())
         with self._order_lock:
             recipes = [recipe_for(order, runner.config, runner.recipe) for runner in self._runners]
             for runner, recipe in zip(self._runners, recipes, strict=True):
-                runner.start_coil(CoilStart(coil=order.coil, recipe=recipe))
+                runner.start_coil(CoilStart(coil=order.coil, recipe=recipe, faults=list(faults)))
+
+    def _scale_speed_m_s(self) -> float | None:
+        return scale_speed_m_s(self._runners[0].config, self._runners[0].recipe)
 
     def _messages(self) -> Generator[Message, None, None]:
         config, runners = self.config, self._runners
-        joiner = Joiner(
-            Layout(config.camera.name, config.lanes, config.join.slack_rows, config.source.live, self._pictures)
-        )
+        patience_s = TRANSIT_S + max(runner.config.camera.backlog_s for runner in runners)
+        live, slack_rows = config.source.live, config.join.slack_rows
+        joiner = Joiner(Layout(config.camera.name, config.lanes, slack_rows, live, self._pictures, patience_s))
         with ExitStack() as stack:
             publish = Publish(config)
             stack.callback(publish.close)
@@ -71,11 +76,11 @@ class Line(Session):
             for runner in runners:
                 runner.start(config.store)
             while any(runner.thread.is_alive() for runner in runners) or not self._inbox.empty():
-                self._supervise()
+                self._supervise(joiner.watch(time.monotonic()))
                 if self._receive(joiner):
                     yield from _stored(publish, joiner.take_reports())
             yield from _stored(publish, joiner.finish())
-        self._supervise()
+        self._supervise([])
         if failed := [runner for runner in runners if runner.failure and not config.source.live]:
             raise _failure(failed[0])
 
@@ -91,7 +96,7 @@ class Line(Session):
                 taken += 1
         return bool(taken)
 
-    def _supervise(self) -> None:
+    def _supervise(self, faults: list[str]) -> None:
         control, runners = self.control, self._runners
         # What fails before its source is read is the config; a camera that is not there must not stop the others.
         for runner in runners:
@@ -104,7 +109,7 @@ class Line(Session):
         if control.stopping or (control.live and not all(runner.thread.is_alive() for runner in runners)):
             for runner in runners:
                 runner.stop()
-        control.report([fault for runner in runners for fault in runner.faults])
+        control.report([fault for runner in runners for fault in runner.faults] + faults)
         stages = {
             f"{runner.config.camera.name}/{name}": stage
             for runner in runners

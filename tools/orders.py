@@ -20,6 +20,12 @@ def recipe_for(order: StartCoil, config: Config, last: Recipe) -> Recipe:
     )
 
 
+def scale_speed_m_s(config: Config, recipe: Recipe) -> float | None:
+    """The line speed at which the recipe's scale is right, if the scale depends on the speed."""
+    rate_hz = fixed_line_rate_hz(config)
+    return recipe.mm_per_row * rate_hz / 1000 if rate_hz and recipe.mm_per_row else None
+
+
 def fixed_line_rate_hz(config: Config) -> float | None:
     """The rate of rows, if it is set by the clock and nothing else gives the scale."""
     if not config.source.live:

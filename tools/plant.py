@@ -10,10 +10,9 @@ from stripscan.pipeline.companion import Attendant
 from stripscan.stages.config import Config
 from stripscan.stages.events import Published
 from stripscan.stages.publish.plant.bookmark import Bookmark
-from stripscan.stages.publish.plant.panel import Latch, Panel
+from stripscan.stages.publish.plant.panel import Latch, Obey, Panel, Speed
 from stripscan.stages.publish.plant.status import FeedSetup, FeedStatus
 from stripscan.stages.publish.plant.tags import Display, Write
-from stripscan.stages.publish.requests import StartCoil
 from stripscan.tools.extras import require
 
 PACKAGE = "stripscan.stages.publish.plant"
@@ -30,12 +29,12 @@ def require_libraries(config: Config) -> None:
 
 
 class PlcLink:
-    """With ``config.store.dir``, an alarm that nobody has acknowledged outlives the run."""
+    """With a ``store``, an alarm that nobody has acknowledged outlives the run."""
 
-    def __init__(self, config: Config, faults: Faults, obey: Callable[[StartCoil], None]) -> None:
-        store = config.store.dir
-        self._bookmark = Bookmark(Path(store), "plc", config.camera.name, Latch) if store else None
-        self._panel = Panel(config.plc.min_severity, obey, self._bookmark.load() if self._bookmark else Latch())
+    def __init__(self, config: Config, store: Path | None, faults: Faults, obey: Obey, scale_speed: Speed) -> None:
+        self._bookmark = Bookmark(store, "plc", config.camera.name, Latch) if store else None
+        latch = self._bookmark.load() if self._bookmark else Latch()
+        self._panel = Panel(config.plc.min_severity, obey, latch, scale_speed)
         self._faults, self._closing, self._saved_s = faults, False, 0.0
         setup = msgspec.msgpack.encode(config.plc)
         self._attendant = Attendant("the PLC link", f"{PACKAGE}.plc:main", setup, self._answer)

@@ -5,7 +5,7 @@ import signal
 import sqlite3
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ from stripscan.stages.publish.recovery import close_interrupted, exclusive
 from stripscan.stages.publish.requests import EndCoil, StartCoil
 from stripscan.stages.publish.reserve import Reserve
 from stripscan.tools.console.launch import console_beside
-from stripscan.tools.orders import recipe_for
+from stripscan.tools.orders import recipe_for, scale_speed_m_s
 from stripscan.tools.outputs import Outputs
 from stripscan.tools.plant import MqttFeed, PlcLink, require_libraries
 from stripscan.tools.retention import retaining
@@ -50,6 +50,7 @@ class Session(ExitStack):
         self.tally = Tally()
         self.outlet: Outlet | None = None
         self._recovered: list[Published] = []
+        self._kept_store: Path | None = None  # not a temporary one
         self._last_event_s = 0.0
         self._links: list[MqttFeed | PlcLink] = []
         self._order_lock = threading.Lock()
@@ -63,7 +64,8 @@ class Session(ExitStack):
                 feed = MqttFeed(self.config, lambda: self.faults, self._recovered[0].seq)
                 self._links.append(self.enter_context(closing(feed)))
             if config.plc.addresses:  # last, so that it is the first to tell of the run's end
-                self._links.append(self.enter_context(closing(PlcLink(config, lambda: self.faults, self._obey))))
+                link = PlcLink(config, self._kept_store, lambda: self.faults, self._obey, self._scale_speed_m_s)
+                self._links.append(self.enter_context(closing(link)))
             if config.output.metrics:
                 from stripscan.tools.prometheus import serving
 
@@ -148,6 +150,7 @@ class Session(ExitStack):
             detector = structs.replace(config.detector, model=str(model))
             self.control.restart_config = structs.replace(self.config, detector=detector)
         if kept:
+            self._kept_store = folder
             self._retain(folder)
 
     def _take_over(self, folder: Path) -> Log:
@@ -172,13 +175,16 @@ class Session(ExitStack):
             link.publish(batch)
         self._outputs.write_events(batch.events)
 
-    def _obey(self, request: StartCoil | EndCoil) -> None:
+    def _obey(self, request: StartCoil | EndCoil, faults: Sequence[str] = ()) -> None:
         if isinstance(request, EndCoil):
             self.control.commands.append(CoilEnd())
             return
         with self._order_lock:  # the outlet and the PLC link each have a thread
             self._recipe = recipe_for(request, self.config, self._recipe)
-            self.control.commands.append(CoilStart(coil=request.coil, recipe=self._recipe))
+            self.control.commands.append(CoilStart(coil=request.coil, recipe=self._recipe, faults=list(faults)))
+
+    def _scale_speed_m_s(self) -> float | None:
+        return scale_speed_m_s(self.config, self._recipe)
 
 
 @contextmanager

@@ -16,12 +16,6 @@ from stripscan.stages.messages import MARGIN, MAX_WIDTH, TILE, Band, CoilEnd, Co
 WHITES = (1023, 4095, 16383, 65535)
 
 
-def unnamed_coil() -> str:
-    """The ID of a coil that nobody named: the time, in UTC."""
-    seconds, ms = divmod(time.time_ns() // 10**6, 1000)
-    return time.strftime(f"%Y%m%dT%H%M%S.{ms:03d}Z", time.gmtime(seconds))
-
-
 @dataclass
 class _Run:
     """Rows ``start:stop`` of a frame."""

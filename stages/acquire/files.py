@@ -10,7 +10,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from stripscan.pipeline.errors import UserError
-from stripscan.stages.acquire.bands import unnamed_coil
 from stripscan.stages.acquire.frames import Frame, Pause, Picture, damage, grey_or_rgb
 from stripscan.stages.acquire.images import IMAGE_SUFFIXES, list_images, read_pages
 from stripscan.stages.acquire.mapped import read_npy, upright
@@ -18,6 +17,7 @@ from stripscan.stages.acquire.recording import is_recording, read_recording
 from stripscan.stages.acquire.settings import Direction
 from stripscan.stages.config import Config
 from stripscan.stages.messages import CoilEnd, CoilStart, Gap
+from stripscan.stages.naming import unnamed_coil
 
 Item = CoilStart | CoilEnd | Frame | Gap | Pause | None  # None: busy, with nothing to show yet
 

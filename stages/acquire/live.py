@@ -12,13 +12,15 @@ from msgspec.structs import replace
 from stripscan.pipeline.errors import RestartRequest, UserError
 from stripscan.pipeline.stage import Message, Source
 from stripscan.pipeline.wire import pack, unpack
-from stripscan.stages.acquire.bands import Cutter, unnamed_coil
+from stripscan.stages.acquire.bands import Cutter
 from stripscan.stages.acquire.camera.feed import CameraFeed, FeedState, Item
 from stripscan.stages.acquire.camera.odometer import DETAILS
 from stripscan.stages.acquire.frames import Frame
 from stripscan.stages.acquire.recorder import Recorder
 from stripscan.stages.config import Config
-from stripscan.stages.messages import Band, CoilEnd, CoilStart, Gap, GapCause
+from stripscan.stages.messages import START_UNSEEN, Band, CoilEnd, CoilStart, Gap, GapCause
+from stripscan.stages.naming import is_unnamed, unnamed_coil
+from stripscan.stages.publish.recovery import interrupted_coils
 
 PATIENCE_S = 0.05
 POLL_EVERY_S = 0.002
@@ -36,6 +38,7 @@ class _Checkpoint(Struct):
     deadline_s: float | None
     started: bool
     recording: str | None
+    interrupted: list[str]
 
 
 class Live(Source):
@@ -52,6 +55,7 @@ class Live(Source):
                 raise UserError("source.record needs a store to record in; give --out DIR")
             self._recorder = Recorder(Path(config.store.dir) / "recordings", config.store.min_free_mb)
         self._started = self._stopping = False
+        self._interrupted: list[str] = []  # coils that may still be passing, until the line names one
         self._deadline_s: float | None = None
         self._error: UserError | None = None
 
@@ -89,6 +93,8 @@ class Live(Source):
         coil = self._cutter.coil
         if coil and isinstance(message, CoilStart):
             self._start_coil(message)
+            if not is_unnamed(message.coil):
+                self._interrupted = []
         elif coil and isinstance(message, CoilEnd):
             self._start_coil(CoilStart(coil=unnamed_coil(), recipe=coil.recipe))
 
@@ -117,6 +123,7 @@ class Live(Source):
                 deadline_s=0 if self._stopping else self._deadline_s,
                 started=self._started,
                 recording=self._recorder.name if self._recorder else None,
+                interrupted=self._interrupted,
             )
         )
 
@@ -128,7 +135,7 @@ class Live(Source):
         self._feed.resume()
         self._out.extend(saved.owed)
         cutter.coil, cutter.row, cutter.layout = saved.coil, saved.row, saved.layout
-        self._started, self._deadline_s = True, saved.deadline_s
+        self._started, self._deadline_s, self._interrupted = True, saved.deadline_s, saved.interrupted
         if self._recorder and saved.coil:
             self._recorder.start_coil(saved.coil, saved.recording)
             starts = [index for index, message in enumerate(saved.owed) if isinstance(message, CoilStart)]
@@ -145,14 +152,20 @@ class Live(Source):
         if self._started or self._stopping:
             return
         source = self._config.source
+        if store := self._config.store.dir:
+            self._interrupted = interrupted_coils(Path(store), self._config.camera.name)
         self._feed.start()
         self._started = True
         if source.duration_s:
             self._deadline_s = time.monotonic() + source.duration_s
-        self._start_coil(CoilStart(coil=source.coil or unnamed_coil(), recipe=self._config.recipe))
+        coil = source.coil or unnamed_coil()
+        faults = [START_UNSEEN] if is_unnamed(coil) else []
+        self._start_coil(CoilStart(coil=coil, recipe=self._config.recipe, faults=faults))
 
     def _start_coil(self, coil: CoilStart) -> None:
         self._end_coil()
+        if coil.coil in self._interrupted and START_UNSEEN not in coil.faults:
+            coil = replace(coil, faults=[*coil.faults, START_UNSEEN])
         if mm_per_row := self._feed.state.mm_per_row:
             coil = replace(coil, recipe=replace(coil.recipe, mm_per_row=mm_per_row))
         self._cutter.start_coil(coil)

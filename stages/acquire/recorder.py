@@ -32,7 +32,7 @@ class _Folder:
 
     def __init__(self, path: Path, coil: CoilStart) -> None:
         self.path = path
-        self._manifest = Manifest(recording.VERSION, coil.coil, coil.recipe)
+        self._manifest = Manifest(recording.VERSION, coil.coil, coil.recipe, coil.faults)
         self._chunk: BinaryIO | None = None
         self._number: int | None = None
 

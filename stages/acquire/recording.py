@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.acquire.frames import Frame, Pause
-from stripscan.stages.messages import CoilEnd, CoilStart, Gap, GapCause
+from stripscan.stages.messages import RECIPE_REFUSED, CoilEnd, CoilStart, Gap, GapCause
 from stripscan.stages.recipe import Recipe
 
 VERSION = 1
@@ -36,6 +36,7 @@ class _Versioned(Struct):
 class Manifest(_Versioned):
     coil: str
     recipe: Recipe
+    faults: list[str] = []
 
 
 class Record(Struct, tag_field="kind"):
@@ -100,10 +101,11 @@ def read_recording(
 ) -> Iterator[CoilStart | CoilEnd | Frame | Gap | Pause | None]:
     """Yield what the camera gave. The recorded ID and recipe apply unless others are given."""
     manifest = _read_manifest(folder)
+    faults = [fault for fault in manifest.faults if fault != RECIPE_REFUSED]  # another recipe mends that
     if recipe == Recipe():
-        recipe = manifest.recipe
+        recipe, faults = manifest.recipe, manifest.faults
     recipe = replace(recipe, mm_per_row=recipe.mm_per_row or manifest.recipe.mm_per_row)
-    yield CoilStart(coil=coil or manifest.coil, recipe=recipe)
+    yield CoilStart(coil=coil or manifest.coil, recipe=recipe, faults=faults)
     row = 0
     for path in sorted(folder.glob(f"*{CHUNK_SUFFIX}")):
         for record, pixels in _read_chunk(path):

@@ -10,11 +10,12 @@ from msgspec import Struct
 from stripscan.pipeline.errors import UserError
 from stripscan.pipeline.stage import Message, Source
 from stripscan.pipeline.wire import pack, unpack
-from stripscan.stages.acquire.bands import Cutter, unnamed_coil
+from stripscan.stages.acquire.bands import Cutter
 from stripscan.stages.acquire.files import Item
 from stripscan.stages.acquire.frames import Frame, Pause
 from stripscan.stages.config import Config
 from stripscan.stages.messages import TILE, Band, CoilEnd, CoilStart, Gap
+from stripscan.stages.naming import unnamed_coil
 
 PATIENCE_S = 0.05
 LOOK_AHEAD_PX = 2**24

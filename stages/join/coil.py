@@ -7,16 +7,15 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from stripscan.stages.events import Alarm, CoilEnded, CoilStarted, Defect, GapEvent, Report, Sighting, StoredEvent
+from stripscan.stages.events import Alarm, CoilEnded, CoilStarted, Defect, GapEvent, Report, Sighting
 from stripscan.stages.join.coverage import Uninspected
 from stripscan.stages.join.lane import Lane, unseen_columns
 from stripscan.stages.join.overlap import Group, Overlaps, Part
 from stripscan.stages.join.settings import LaneSettings
-from stripscan.stages.merge.grading import Grader
-from stripscan.stages.merge.measure import place, scaled
+from stripscan.stages.merge.books import Books
+from stripscan.stages.merge.measure import place
 from stripscan.stages.merge.periodic import Repeats
-from stripscan.stages.merge.rolls import describe_train, enter
-from stripscan.stages.messages import Picture, Range
+from stripscan.stages.messages import START_FAULTS, Picture, Range
 
 SAME_BOX_PX = 8
 
@@ -29,6 +28,7 @@ class Layout(NamedTuple):
     slack_rows: int
     live: bool
     pictures: Callable[[str], list[Picture]]  # of a lane's defect, by its id
+    patience_s: float = 0  # how long rows may take from a camera to the joiner
 
 
 class JoinedCoil:
@@ -37,12 +37,13 @@ class JoinedCoil:
     def __init__(self, start: CoilStarted, origin: int, lanes: list[Lane], layout: Layout) -> None:
         self.origin, self._lanes, self._recipe, self._pictures_of = origin, lanes, start.recipe, layout.pictures
         self.totals = CoilEnded(coil=start.coil, camera=layout.camera, inspection=secrets.token_hex(6))
+        self.totals.faults = start.faults
+        started = CoilStarted(recipe=start.recipe, rows_expected=start.rows_expected, faults=start.faults)
+        self._books = Books(totals=self.totals, recipe=start.recipe, events=[started])
         self.open_gaps: dict[str, tuple[int, GapEvent]] = {}  # each with its number, by the lane's id
         self._overlaps = Overlaps(lanes, origin, start.recipe.join_px, layout.slack_rows, live=layout.live)
-        self._uninspected, self._grader, self._last_row = Uninspected(), Grader(), 0
+        self._uninspected, self._last_row = Uninspected(), 0
         self._repeats = {"top": Repeats(), "bottom": Repeats(found=1000)}  # which keeps the marks' ids apart
-        self._events: list[StoredEvent] = [CoilStarted(recipe=start.recipe, rows_expected=start.rows_expected)]
-        self._pictures: list[tuple[str, Picture]] = []
 
     @property
     def least_end(self) -> int:
@@ -65,14 +66,16 @@ class JoinedCoil:
         if gap.open:
             self.open_gaps[gap.id] = number, gap
             if gap.cause == "camera_offline":
-                self.note_fault(f"gap:{gap.cause}@{gap.lanes[0]}")
+                self._books.note_fault(f"gap:{gap.cause}@{gap.lanes[0]}")
         else:
             self._uninspected.add(rows)
-        self._grader.note_gap(rows[1] - rows[0], still_open=gap.open)
-        self._grader.gap_open = bool(self.open_gaps)
+        self._books.grader.note_gap(rows[1] - rows[0], still_open=gap.open)
+        self._books.grader.gap_open = bool(self.open_gaps)
         first, last = gap.cols  # a camera that has never sent a row has no known width
         cols = first, last if last > first else max(first, self.totals.image_width_px)
-        self._events.append(structs.replace(gap, id=self._id(f"g{number}"), **place(rows, cols, self._recipe)))
+        self._books.events.append(
+            structs.replace(gap, id=self._books.id(f"g{number}"), **place(rows, cols, self._recipe))
+        )
 
     def add_progress(self, lane: Lane, before: CoilEnded, now: CoilEnded) -> None:
         totals = self.totals
@@ -83,12 +86,10 @@ class JoinedCoil:
         totals.strip_width_px = now.strip_width_px or totals.strip_width_px
         if lane.width:
             totals.image_width_px = max(totals.image_width_px, lane.view[1])
-        for fault in *(f"{fault}@{lane.name}" for fault in now.faults), *unseen_columns(self._lanes):
-            self.note_fault(fault)
-
-    def note_fault(self, fault: str) -> None:
-        if fault not in self.totals.faults:
-            self.totals.faults = [*self.totals.faults, fault]
+        # A lane starts its next coil before the line does, so the faults of a start come with the line's own.
+        own = [f"{fault}@{lane.name}" for fault in now.faults if fault not in START_FAULTS]
+        for fault in *own, *unseen_columns(self._lanes):
+            self._books.note_fault(fault)
 
     def lose(self, lane: Lane) -> None:
         self._overlaps.lose(lane)
@@ -100,7 +101,8 @@ class JoinedCoil:
         self.totals.rows_total = max(self.totals.rows_total, position - self.origin)
         growing = [(gap.rows[0], position) for _, gap in self.open_gaps.values()]
         growing += [(lane.settled, lane.reached) for lane in self._lanes]
-        return self._hand_over(self._so_far([self._rows(rows) for rows in growing]))
+        self._count_rows([self._rows(rows) for rows in growing])
+        return self._hand_over(still_open=True)
 
     def end(self, position: int, *, interrupted: bool = False) -> Report:
         self.totals.rows_total = position - self.origin
@@ -108,36 +110,24 @@ class JoinedCoil:
             self.add_gap(structs.replace(gap, open=False, rows=(min(gap.rows[0], position), position)))
         self._alarm(self._overlaps.take_alarms(everything=True))
         self._finish(self._overlaps.take_all(self.totals.rows_total))
-        totals = self._so_far([])
-        if interrupted:
-            totals.interrupt()
-        self._events.append(totals)
-        return self._hand_over(None)
+        self._count_rows([])
+        self._books.close(interrupted=interrupted)
+        return self._hand_over(still_open=False)
 
     def _rows(self, positions: Range) -> Range:
         return max(0, positions[0] - self.origin), max(0, positions[1] - self.origin)
 
-    def _id(self, name: int | str) -> str:
-        return f"{self.totals.inspection}-{name}"
-
     def _alarm(self, groups: list[Group]) -> None:
         for group in groups:
-            self._events.append(Alarm(id=self._id(group.numbers[0]), **group.fields(self._recipe)))
+            self._books.events.append(Alarm(id=self._books.id(group.numbers[0]), **group.fields(self._recipe)))
             self._picture(group)
 
     def _finish(self, groups: list[Group]) -> None:
-        totals, recipe = self.totals, self._recipe
         for group in groups:
-            first, *merged = map(self._id, group.numbers)
-            defect = Defect(id=first, merged_ids=merged, **group.fields(recipe))
-            self._events.append(defect)
+            first, *merged = map(self._books.id, group.numbers)
+            defect = Defect(id=first, merged_ids=merged, **group.fields(self._recipe))
+            self._books.add_defects([defect], self._repeats[defect.side or "top"])
             self._picture(group)
-            totals.defects += 1
-            self._grader.add(defect, recipe)
-            for train in self._repeats[defect.side or "top"].add([defect], totals.image_width_px):
-                mark = describe_train(train, totals.inspection, recipe)
-                totals.roll_marks, news = enter(totals.roll_marks, mark, recipe)
-                self._events += [structs.replace(event, side=defect.side, lanes=defect.lanes) for event in news]
 
     def _picture(self, group: Group) -> None:
         """Give the defect the pictures of each part that shows something new."""
@@ -149,26 +139,17 @@ class JoinedCoil:
                 (panels_px,) = struct.unpack(">I", picture.png[16:20].rjust(4, b"\0"))  # the PNG's width
                 cols = lane.cols((picture.col0, picture.col0 + panels_px // 3 * picture.step))
                 moved = structs.replace(picture, row0=picture.row0 + row_shift, col0=cols[0])
-                self._pictures.append((self._id(group.numbers[0]), moved))
+                self._books.pictures.append((self._books.id(group.numbers[0]), moved))
 
-    def _so_far(self, growing: list[Range]) -> CoilEnded:
-        totals, recipe = structs.replace(self.totals), self._recipe
+    def _count_rows(self, growing: list[Range]) -> None:
+        totals = self.totals
         totals.rows_uninspected = self._uninspected.rows(totals.rows_total, growing)
         totals.rows_inspected = totals.rows_total - totals.rows_uninspected
-        totals.rows_degraded = min(totals.rows_degraded, totals.rows_inspected)
-        totals.coverage = totals.rows_inspected * 10**6 // max(1, totals.rows_total) / 10**6
-        totals.length_mm = scaled(totals.rows_total, recipe.mm_per_row)
-        totals.strip_width_mm = scaled(totals.strip_width_px, recipe.mm_per_col)
-        totals.grade, totals.reasons = self._grader.judge(totals, recipe)
-        return totals
 
-    def _hand_over(self, so_far: CoilEnded | None) -> Report:
-        for event in self._events:
-            event.coil, event.camera, event.inspection = self.totals.coil, self.totals.camera, self.totals.inspection
+    def _hand_over(self, *, still_open: bool) -> Report:
+        for event in self._books.events:
             event.durable = True  # whatever became of the lane's own copy
-        report = Report(events=self._events, pictures=self._pictures, so_far=so_far, faults=unseen_columns(self._lanes))
-        self._events, self._pictures = [], []
-        return report
+        return self._books.hand_over(unseen_columns(self._lanes), still_open=still_open)
 
 
 def _within(inner: Range, outer: Range) -> bool:

@@ -13,6 +13,8 @@ from stripscan.stages.events import CoilEnded, CoilStarted, GapEvent, Report, Si
 from stripscan.stages.join.coil import JoinedCoil, Layout
 from stripscan.stages.join.lane import Down, Item, Lane, Start
 
+BEHIND = "this camera gave fewer rows than the others; check its trigger, and join.slack_rows"
+
 
 class Joiner:
     """Live lanes are told of a coil's start at one moment, so each start also brings them into step."""
@@ -26,6 +28,8 @@ class Joiner:
         self._held: list[tuple[Lane, Sighting | GapEvent, int]] = []
         self._interrupted = False
         self._reports: list[Report] = []
+        self._moments: deque[tuple[float, int]] = deque()  # the foremost lane's, each with its time
+        self._overdue = 0  # the moment that every lane should have reached by now
 
     def add(self, index: int, items: Iterable[Item]) -> None:
         """Take what a lane has said, in its order. A span's totals follow its events."""
@@ -45,11 +49,24 @@ class Joiner:
         reports, self._reports = self._reports, []
         return reports
 
+    def watch(self, now_s: float) -> list[str]:
+        """A fault for each camera that has fallen behind. One that has lost its trigger looks to its own pipeline
+        like a stopped line, and only the others can tell."""
+        if not self._layout.live or not (running := [lane for lane in self._lanes if lane.running]):
+            return []
+        self._moments.append((now_s, max(lane.moment for lane in running)))
+        while self._moments and self._moments[0][0] <= now_s - self._layout.patience_s:
+            self._overdue = self._moments.popleft()[1]
+        for lane in running:
+            lane.behind = not lane.in_gap and self._overdue - lane.moment > self._layout.slack_rows
+        return [f"gap:behind@{lane.name}" for lane in running if lane.behind]
+
     def finish(self) -> list[Report]:
         """End the last coil, once every lane is down."""
         if self._coil:
             # Cameras are never stopped at the same row, so their coil ends where the first of them stopped seeing.
-            seeing = [lane.reached for lane in self._lanes if not lane.ends_in_gap] if self._layout.live else []
+            cameras = self._lanes if self._layout.live else []
+            seeing = [lane.reached for lane in cameras if not lane.ends_in_gap and not lane.behind]
             end = max(min(seeing, default=self._front), self._coil.least_end)
             self._end_coil(self._coil, end, interrupted=self._interrupted)
         return self.take_reports()
@@ -90,9 +107,10 @@ class Joiner:
             return False
         self._number = min(start.number for start in starts.values())
         starts = {lane: start for lane, start in starts.items() if start.number == self._number}
-        event = next(iter(starts.values())).event
+        faults = sorted({fault for start in starts.values() for fault in start.event.faults})
+        event = structs.replace(next(iter(starts.values())).event, faults=faults)
         cutting = [lane for lane in starts if lane.running]
-        moment = max((lane.reached - lane.settings.row_offset for lane in cutting), default=0)
+        moment = max((lane.moment for lane in cutting), default=0)
         for lane in cutting:
             lane.inbox.popleft()
             due = moment + lane.settings.row_offset
@@ -138,7 +156,7 @@ class Joiner:
         if not lane.down:
             return lane.settings.row_offset
         lane.estimated = True
-        others = [other.reached - other.settings.row_offset for other in self._lanes if not other.down]
+        others = [other.moment for other in self._lanes if not other.down]
         return max(lane.reached, max(others, default=0) + lane.settings.row_offset)
 
     def _start(self, lane: Lane, position: int) -> None:
@@ -149,6 +167,8 @@ class Joiner:
             self._enter(lane, lane.make_gap((lane.reached, position), "this camera's rows began after the others'"))
         elif position > lane.reached and gap and lane.ends_in_gap:  # it was blind, and could not count
             self._enter(lane, lane.make_gap((lane.reached, position), gap.detail, gap.cause))
+        elif position > lane.reached:
+            self._enter(lane, lane.make_gap((lane.reached, position), BEHIND, "lost_frames"))
         lane.restart_at(position)
         lane.running, lane.down = True, False
 

@@ -48,6 +48,7 @@ class Lane:
     reported_gap_rows: int = 0
     gap: GapEvent | None = None  # the latest
     estimated: bool = False  # its base is a guess
+    behind: bool = False  # by more than its pipeline's delay explains
     made_gaps: int = 0
 
     @property
@@ -57,6 +58,11 @@ class Lane:
     @property
     def reached(self) -> int:
         return self.base + self.totals.rows_total
+
+    @property
+    def moment(self) -> int:
+        """How far the line has run, by this lane's count. Lanes that are in step agree on it."""
+        return self.reached - self.settings.row_offset
 
     @property
     def settled(self) -> int:

@@ -4,14 +4,12 @@ from statistics import median_low
 
 from msgspec import Struct, field, structs
 
-from stripscan.stages.events import Alarm, CoilEnded, Defect, GapEvent, StoredEvent
+from stripscan.stages.events import Alarm, Defect, GapEvent
+from stripscan.stages.merge.books import Books
 from stripscan.stages.merge.defects import Changes, Defects
-from stripscan.stages.merge.grading import Grader
-from stripscan.stages.merge.measure import describe, place, scaled
+from stripscan.stages.merge.measure import describe, place
 from stripscan.stages.merge.periodic import Repeats
-from stripscan.stages.merge.rolls import describe_train, enter
-from stripscan.stages.messages import Findings, Gap, Picture, Span
-from stripscan.stages.recipe import Recipe
+from stripscan.stages.messages import Findings, Gap, Span
 
 ANNOUNCE_GAP_NS = 1_000_000_000
 CONTRAST_BANDS = 5  # the smallest detectable contrast is a median over this many, so one rough band is no fault
@@ -26,23 +24,17 @@ class OpenGap(Struct):
     announced: bool = False
 
 
-class Coil(Struct, kw_only=True):
-    """Its methods append to ``events`` and ``pictures``, which the caller empties. The same spans always give the
-    same events, as it reads no clock."""
+class Coil(Books, kw_only=True):
+    """The same spans always give the same events, as it reads no clock."""
 
-    totals: CoilEnded
-    recipe: Recipe
     defects: Defects = field(default_factory=Defects)
     repeats: Repeats = field(default_factory=Repeats)
-    grader: Grader = field(default_factory=Grader)
     gap: OpenGap | None = None
     stutter: Gap | None = None
     estimated: bool = False
     width_sum_px: float = 0
     width_rows: int = 0
     contrasts: list[float] = []
-    events: list[StoredEvent] = []
-    pictures: list[tuple[str, Picture]] = []
 
     def add(self, span: Findings | Gap) -> None:
         self._check_follows(span)
@@ -70,25 +62,7 @@ class Coil(Struct, kw_only=True):
         self._end_gap()
         if self.contrasts:
             self._note_contrast()
-        totals = self.so_far()
-        if interrupted:
-            totals.interrupt()
-        self.events.append(totals)
-
-    def so_far(self) -> CoilEnded:
-        totals = self.totals
-        width_px = round(self.width_sum_px / self.width_rows, 1) if self.width_rows else None
-        grade, reasons = self.grader.judge(totals, self.recipe)
-        return structs.replace(
-            totals,
-            grade=grade,
-            reasons=reasons,
-            # Rounded down, so that a coil with a gap never shows as whole.
-            coverage=totals.rows_inspected * 10**6 // max(1, totals.rows_total) / 10**6,
-            length_mm=scaled(totals.rows_total, self.recipe.mm_per_row),
-            strip_width_px=width_px,
-            strip_width_mm=scaled(width_px, self.recipe.mm_per_col),
-        )
+        self.close(interrupted=interrupted)
 
     @property
     def faults(self) -> list[str]:
@@ -123,6 +97,7 @@ class Coil(Struct, kw_only=True):
         if left is not None and right is not None:
             self.width_sum_px += (right - left) * rows
             self.width_rows += rows
+            self.totals.strip_width_px = round(self.width_sum_px / self.width_rows, 1)
 
     def _add_gap(self, gap: Gap, now_ns: int) -> None:
         if self.gap and self.gap.gap.cause != gap.cause:
@@ -137,7 +112,7 @@ class Coil(Struct, kw_only=True):
         if gap.cause in STUTTERS:
             self.stutter = structs.replace(gap, arrived_ns=now_ns, detail="")
         if gap.cause in PICTURE_FAULTS:
-            self._note_fault(f"gap:{gap.cause}")
+            self.note_fault(f"gap:{gap.cause}")
         if not self.gap.announced and now_ns - self.gap.gap.arrived_ns >= ANNOUNCE_GAP_NS:
             self.gap.announced = True
             self._report_gap(self.gap, still_open=True)
@@ -154,7 +129,7 @@ class Coil(Struct, kw_only=True):
         self.grader.note_gap(gap.rows, still_open=still_open)
         self.events.append(
             GapEvent(
-                id=f"{self.totals.inspection}-g{entry.number}",
+                id=self.id(f"g{entry.number}"),
                 cause=gap.cause,
                 detail=gap.detail,
                 open=still_open,
@@ -166,32 +141,16 @@ class Coil(Struct, kw_only=True):
     def _report(self, changes: Changes) -> None:
         for defect in changes.alarmed:
             fields = describe(defect, self.recipe)
-            self.events.append(Alarm(id=self._id(defect.number), position_estimated=self.estimated, **fields))
+            self.events.append(Alarm(id=self.id(defect.number), position_estimated=self.estimated, **fields))
+        ended = []
         for defect in changes.ended:
-            fields = describe(defect, self.recipe) | {"merged_ids": list(map(self._id, defect.merged))}
-            self.events.append(Defect(id=self._id(defect.number), position_estimated=self.estimated, **fields))
-        if changes.ended:
-            self._assess([event for event in self.events[-len(changes.ended) :] if isinstance(event, Defect)])
-        self.totals.defects += len(changes.ended)
-        self.pictures += [(self._id(number), picture) for number, picture in changes.pictures]
-
-    def _assess(self, ended: list[Defect]) -> None:
-        totals = self.totals
-        for defect in ended:
-            self.grader.add(defect, self.recipe)
-        for train in self.repeats.add(ended, totals.image_width_px):
-            mark = describe_train(train, totals.inspection, self.recipe)
-            totals.roll_marks, news = enter(totals.roll_marks, mark, self.recipe)
-            self.events += [structs.replace(event, position_estimated=self.estimated) for event in news]
-
-    def _id(self, number: int) -> str:
-        return f"{self.totals.inspection}-{number}"
+            fields = describe(defect, self.recipe) | {"merged_ids": list(map(self.id, defect.merged))}
+            ended.append(Defect(id=self.id(defect.number), position_estimated=self.estimated, **fields))
+        if ended:
+            self.add_defects(ended, self.repeats)
+        self.pictures += [(self.id(number), picture) for number, picture in changes.pictures]
 
     def _note_contrast(self) -> None:
         self.totals.min_contrast = round(max(self.totals.min_contrast or 0, self._contrast), 4)
         if self._contrast > self.recipe.contrast_limit:
-            self._note_fault("low_sensitivity")
-
-    def _note_fault(self, fault: str) -> None:
-        if fault not in self.totals.faults:
-            self.totals.faults = [*self.totals.faults, fault]
+            self.note_fault("low_sensitivity")

@@ -27,8 +27,9 @@ class Merge(Stage[CoilStart | Findings | Gap | CoilEnd, Report]):
         state = self._state
         if isinstance(message, CoilStart):
             state.inspection += 1
-            totals = CoilEnded(coil=message.coil, camera=self._camera, inspection=f"{state.inspection:012x}")
-            started = CoilStarted(recipe=message.recipe, rows_expected=message.rows_expected)
+            inspection = f"{state.inspection:012x}"
+            totals = CoilEnded(coil=message.coil, camera=self._camera, inspection=inspection, faults=message.faults)
+            started = CoilStarted(recipe=message.recipe, rows_expected=message.rows_expected, faults=message.faults)
             state.coil = Coil(totals=totals, recipe=message.recipe, events=[started])
         if (coil := state.coil) is None:  # the source failed between coils
             return Report(events=[], pictures=[], so_far=None, faults=[])
@@ -37,12 +38,7 @@ class Merge(Stage[CoilStart | Findings | Gap | CoilEnd, Report]):
             state.coil = None
         elif not isinstance(message, CoilStart):
             coil.add(message)
-        for event in coil.events:
-            event.coil, event.camera, event.inspection = coil.totals.coil, self._camera, coil.totals.inspection
-        so_far = coil.so_far() if state.coil else None
-        report = Report(events=coil.events, pictures=coil.pictures, so_far=so_far, faults=coil.faults)
-        coil.events, coil.pictures = [], []
-        return report
+        return coil.hand_over(coil.faults, still_open=state.coil is not None)
 
     def checkpoint(self) -> bytes:
         return pack(self._state)

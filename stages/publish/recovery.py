@@ -2,8 +2,10 @@
 
 import fcntl
 import hashlib
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -11,6 +13,7 @@ from msgspec import structs
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.events import Alarm, CoilEnded, Defect, GapEvent, StoredEvent
+from stripscan.stages.publish.database import connect
 from stripscan.stages.publish.log import Log, now
 
 
@@ -65,6 +68,20 @@ def close_interrupted(log: Log) -> list[tuple[str, bytes]]:
     encoded = log.write(events)
     log.sync()
     return encoded
+
+
+def interrupted_coils(store: Path, camera: str) -> list[str]:
+    """The IDs of the camera's last inspections, back to one that ran to its end. There are several if the run was
+    restarted again before the line named a coil."""
+    query = (
+        "SELECT coil, json_extract(totals, '$.interrupted') FROM coils WHERE camera = ? AND ended IS NOT NULL "
+        "ORDER BY first_seq DESC LIMIT 1000"
+    )
+    try:
+        with closing(connect(store)) as db:
+            return [coil for coil, _ in takewhile(lambda row: row[1], db.execute(query, (camera,)).fetchall())]
+    except (UserError, sqlite3.Error):  # there is no store yet, or the publish stage will report it
+        return []
 
 
 def _still_open(log: Log, table: str, inspection: str) -> list[str]:

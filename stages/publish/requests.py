@@ -1,6 +1,5 @@
 """What a client may ask on the control socket, and the reply."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -36,11 +35,6 @@ class EndCoil(Request, tag="coil_end"):
 
 
 AnyRequest = CatchUp | StartCoil | EndCoil
-
-
-def coil_named_now() -> str:
-    """The ID of a coil that nobody named: the time, in UTC."""
-    return datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%f")[:-3] + "Z"
 
 
 class Reply(Struct):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
@@ -27,6 +28,7 @@ class Receipt(Struct, kw_only=True):
     source: str
     inspection: str
     problem: str | None = None
+    rows_inspected: int = 0
 
 
 class Ledger:
@@ -34,11 +36,12 @@ class Ledger:
         self._log, self._folder = log, log.folder / FOLDER
         deciding = config.source, config.track, config.calibration, config.screen, config.recipe, config.camera.name
         self._settings = hashlib.sha256(msgspec.json.encode((deciding, structs.replace(config.detector, model=None))))
+        self._settings.update(version("stripscan").encode())
         if config.detector.model:
             self._settings.update(Path(config.detector.model).read_bytes())
 
     def key(self, source: Path) -> str:
-        """It changes with the file, the model, and any setting that could change the result."""
+        """It changes with the file, the model, stripscan's version, and any setting that could change the result."""
         digest = self._settings.copy()
         for path in sorted(source.iterdir()) if source.is_dir() else [source]:
             status = path.stat()
@@ -60,7 +63,11 @@ class Ledger:
             return outcome.problem
         damage = (event.detail for event in events if isinstance(event, GapEvent) and event.cause == "damaged_input")
         problem = outcome.problem or next(damage, None)
-        receipt = Receipt(source=config.source.path, inspection=events[0].inspection, problem=problem)
+        rows = sum(event.rows_inspected for event in events if isinstance(event, CoilEnded))
+        if (earlier := self.find(key)) and (earlier.problem, earlier.rows_inspected) == (problem, rows):
+            return problem  # it failed just as before, and the store has that
+        source, inspection = config.source.path, events[0].inspection
+        receipt = Receipt(source=source, inspection=inspection, problem=problem, rows_inspected=rows)
         self._folder.mkdir(exist_ok=True)
         with (self._folder / f"{key}.json").open("wb") as file:
             file.write(msgspec.json.encode(receipt))

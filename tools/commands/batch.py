@@ -33,6 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if not getattr(args, "store.dir"):  # a config's own store is likely the line's
+        raise UserError("the results need a store of their own; give --out DIR")
     config = _for_files(config_from_arguments(args))
     if any(source.startswith("genicam:") for source in args.sources):
         raise UserError("a camera is no archive; inspect it with `stripscan run`")
@@ -44,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     with closing(Log(store, config.camera.name)) as events, exclusive(store, config.camera.name):
         close_interrupted(events)
         batch = Batch(config, Ledger(config, events), list(dict.fromkeys(map(_absolute, args.sources))))
-        with retaining(store, config.store):
+        with retaining(store, config.store, spare=args.sources):
             batch.run(stop)
     log.info("%s", batch.closing_line())
     if batch.failed:
@@ -97,13 +99,11 @@ class Batch:
             except UnicodeEncodeError:
                 self._fail(number, "its name is not UTF-8; rename it")
                 continue
-            if (receipt := self._ledger.find(key)) is None:
+            if (receipt := self._ledger.find(key)) and not receipt.problem:
+                self.skipped += 1
+            else:
                 self._keys[number] = key
                 yield number, task
-            elif receipt.problem:
-                self._fail(number, receipt.problem)
-            else:
-                self.skipped += 1
 
     def _config_of(self, number: int) -> Config:
         source = structs.replace(self._config.source, path=str(self.sources[number]))
@@ -121,8 +121,6 @@ class Batch:
 
 def _for_files(config: Config) -> Config:
     """A line's own config will do: what concerns the camera and the outputs is left aside."""
-    if not config.store.dir:
-        raise UserError("the results need a store; give --out DIR")
     if config.lanes:
         raise UserError("a batch inspects each file alone; leave out [[lanes]], or give the files to `stripscan run`")
     model = config.detector.model and str(_absolute(config.detector.model))

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -34,5 +35,16 @@ class Bookmark(Generic[State]):
                 self.path.parent.mkdir(exist_ok=True)
                 draft = self.path.with_suffix(".new")
                 draft.write_bytes(content)
+                _sync(draft)
                 draft.replace(self.path)
+                _sync(self.path.parent)
                 self._saved = content
+
+
+def _sync(path: Path) -> None:
+    """Make a file's content, or a folder's names, survive a power cut."""
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)

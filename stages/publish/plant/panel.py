@@ -13,8 +13,10 @@ from msgspec import Struct
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.events import Alarm, CoilEnded, Defect, Published, Sighting
+from stripscan.stages.messages import RECIPE_REFUSED
+from stripscan.stages.naming import unnamed_coil
 from stripscan.stages.publish.plant.tags import FAULTS, GRADES, INPUTS, SIDES, Values, Write
-from stripscan.stages.publish.requests import StartCoil, coil_named_now
+from stripscan.stages.publish.requests import StartCoil
 from stripscan.stages.recipe import SEVERITIES, Severity
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,11 @@ SPEED_TOLERANCE = 0.02
 MAX_SPEED_M_S = 100
 _STORE_FAULTS = {"store_failing": "store", "disk_full": "store"}
 _decode = msgspec.json.Decoder(Alarm | Defect | CoilEnded).decode
+# Acknowledge counts as 1 until the PLC writes a 0, or a stuck bit would seem to rise at the start of every run.
+_UNWRITTEN: Values = {tag.name: tag.zero for tag in INPUTS} | {"Acknowledge": True}
+
+Obey = Callable[[StartCoil, list[str]], None]  # takes an order and its coil's faults, or raises UserError
+Speed = Callable[[], float | None]  # in m/s, at which the scale is right; None if the speed has no bearing on it
 
 
 class Raised(Struct):
@@ -60,9 +67,9 @@ class Latch(Struct):
 
 
 class Panel:
-    """``add`` is called by the run, and the rest from another thread. ``obey`` takes an order or raises UserError."""
+    """``add`` is called by the run, and the rest from another thread."""
 
-    def __init__(self, min_severity: Severity, obey: Callable[[StartCoil], None], latch: Latch) -> None:
+    def __init__(self, min_severity: Severity, obey: Obey, latch: Latch, scale_speed: Speed = lambda: None) -> None:
         self._least, self._obey, self._latch = SEVERITIES.index(min_severity), obey, latch
         self._lock = threading.Lock()
         self._inputs: dict[str, Values] = {}  # by server, so that one's idle zeros make no edges of another's ones
@@ -70,7 +77,7 @@ class Panel:
         self._coil: CoilEnded | None = None
         self._last_grade = self._coils = 0
         self._gap_s = -math.inf
-        self._coil_speed_m_s: float | None = None
+        self._scale_speed = scale_speed
         self._speed_changed = self._order_refused = False
 
     def add(self, batch: Published) -> None:
@@ -88,7 +95,7 @@ class Panel:
             self._coil = now or self._coil
 
     def write(self, write: Write) -> None:
-        before = self._inputs.get(write.server) or {tag.name: tag.zero for tag in INPUTS}
+        before = self._inputs.get(write.server, _UNWRITTEN)
         now = self._inputs[write.server] = before | write.values
         if now["Acknowledge"] and not before["Acknowledge"]:
             with self._lock:
@@ -96,8 +103,8 @@ class Panel:
         speed_m_s = float(now["LineSpeed"])
         if now["CoilStart"] and not before["CoilStart"]:
             self._start_coil(str(now["CoilId"]).strip(), str(now["Recipe"]).strip(), speed_m_s)
-        elif "LineSpeed" in write.values and self._coil_speed_m_s:
-            self._speed_changed |= not math.isclose(speed_m_s, self._coil_speed_m_s, rel_tol=SPEED_TOLERANCE)
+        elif speed_m_s != before["LineSpeed"] and (scale_m_s := self._scale_speed()):
+            self._speed_changed |= not math.isclose(speed_m_s, scale_m_s, rel_tol=SPEED_TOLERANCE)
 
     def read(self, faults: list[str]) -> tuple[Values, Latch]:
         """The outputs but for the heartbeat, and a copy of the latch. A tag that is left out is zero."""
@@ -138,12 +145,12 @@ class Panel:
 
     def _start_coil(self, coil: str, recipe: str, speed_m_s: float) -> None:
         """Whatever is wrong with the order, the coil starts, or its steel would be booked to the one before."""
-        self._coil_speed_m_s = speed_m_s if 0.001 <= speed_m_s <= MAX_SPEED_M_S else None
+        known_m_s = speed_m_s if 0.001 <= speed_m_s <= MAX_SPEED_M_S else None
         self._speed_changed = self._order_refused = False
-        order = StartCoil(coil[:200] or coil_named_now(), recipe or None, self._coil_speed_m_s)
+        order = StartCoil(coil[:200] or unnamed_coil(), recipe or None, known_m_s)
         try:
-            self._obey(order)
+            self._obey(order, [])
         except UserError as error:
-            log.warning("the PLC started coil %r, which keeps the last recipe: %s", order.coil, error)
+            log.warning("the PLC started coil %r, which keeps the last recipe and is held: %s", order.coil, error)
             self._order_refused = True
-            self._obey(msgspec.structs.replace(order, recipe=None))
+            self._obey(msgspec.structs.replace(order, recipe=None), [RECIPE_REFUSED])

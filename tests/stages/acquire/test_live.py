@@ -1,11 +1,14 @@
 """Faults on a moving line: every row that the camera sent is in its place, or in a gap."""
 
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 
+from stripscan.stages.events import CoilEnded, CoilStarted
 from stripscan.stages.messages import Band, CoilEnd, CoilStart, Gap
+from stripscan.stages.publish.log import Log
 from stripscan.stages.recipe import Recipe
 from tests.stages.acquire.support import bands, drain, gaps, joined, total_rows
 
@@ -166,6 +169,28 @@ def test_coil_orders_lose_no_row_and_outlive_the_process(rig):
     starts = [message for message in line.finish() if isinstance(message, CoilStart)]
     assert [(start.coil in "AB", start.recipe.name) for start in starts] == [(1, "default"), (1, "tin"), (0, "tin")]
     assert total_rows(line.messages) == line.camera.rows_sent
+
+
+@pytest.mark.parametrize(
+    ("names", "unseen"),
+    [
+        ([None, "cut", "cut"], [True, True, False]),
+        (["cut", "new", "cut"], [True, False, False]),
+        (["new", "whole"], [False, False]),
+    ],
+)
+def test_a_coil_that_may_have_begun_before_the_run_has_a_fault(rig, tmp_path, names, unseen):
+    with closing(Log(tmp_path / "store", "camera")) as log:
+        for seq, coil in enumerate(["new", "whole", "cut", "after a second restart"]):
+            where = {"coil": coil, "camera": "camera", "inspection": coil}
+            start = CoilStarted(recipe=Recipe(), seq=2 * seq, **where)
+            log.write([start, CoilEnded(interrupted=coil != "whole", seq=2 * seq + 1, **where)])
+    line = rig(source={"coil": names[0]}, sections={"store": {"dir": str(tmp_path / "store")}})
+    line.read_rows(200)
+    line.kill()
+    for name in names[1:]:
+        line.command(CoilStart(coil=name, recipe=Recipe()))
+    assert [m.faults == ["start_unseen"] for m in line.finish() if isinstance(m, CoilStart)] == unseen
 
 
 def test_two_cameras_do_not_disturb_each_other(rig):

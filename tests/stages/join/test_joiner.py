@@ -32,11 +32,11 @@ def pieces(lane, boxes, first, last, base):
             yield Piece(rows=rows, cols=cols, area_px=area_px, contrast=-0.1, score=2, head=[cols], tail=[cols])
 
 
-def speech(lane, cuts, boxes=(), gaps=(), failure=None):
+def speech(lane, cuts, boxes=(), gaps=(), failure=None, faults=None):
     """What a lane's pipeline says, span by span, of coils between these rows of the line. It runs at 1000 rows/s."""
     merge, said = Merge(Config()), []
     for number, (base, end) in enumerate(pairwise(cuts)):
-        messages = [CoilStart(coil=str(number), recipe=Recipe())]
+        messages = [CoilStart(coil=str(number), recipe=Recipe(), faults=(faults or {}).get(number, []))]
         stops = {*range(base, end, BAND), end, *(row for gap in gaps for row in gap if base < row < end)}
         for first, last in pairwise(sorted(stops)):
             span = {"row0": first - base, "rows": last - first, "arrived_ns": last * 10**6}
@@ -138,9 +138,37 @@ def test_a_coil_start_brings_live_cameras_into_step():
     """The second camera was opened 1000 rows late, and its own rows count from then."""
     first = speech(PAIR[0], [0, 3000, 6000], [(4000, 4010, 440, 450)])
     second = speech(PAIR[1], [0, 2000, 5000], [(3000, 3010, 440, 450)])
-    _, coil = join(PAIR, [first, second], live=True)
+    before, coil = join(PAIR, [first, second], live=True)
+    assert [(gap.rows, gap.lanes) for gap in only(before, GapEvent)] == [((2000, 3000), ["b"])]
+    assert (before[-1].rows_total, before[-1].rows_inspected, before[-1].grade) == (3000, 2000, "hold")
     assert boxes_of(coil) == [(1000, 1010, 440, 450)]
     assert (coil[-1].rows_total, coil[-1].grade) == (3000, "pass")
+
+
+def test_a_camera_that_loses_its_trigger_is_a_fault_and_a_gap_but_a_slow_pipeline_is_not():
+    joiner = Joiner(Layout("line", PAIR, 256, True, lambda _: [], patience_s=2))
+
+    def faults_at(now_s, *rows):
+        for index, total in enumerate(rows):
+            joiner.add(index, [CoilEnded(rows_total=total, rows_inspected=total, image_width_px=WIDTH)])
+        return joiner.watch(now_s)
+
+    for index in 0, 1:
+        joiner.add(index, [Start(CoilStarted(recipe=Recipe()), 0)])
+    assert not any(faults_at(second, 1000 * second, 1000 * (second - 1)) for second in range(1, 6))
+    assert (faults_at(6, 6000, 4000), faults_at(7, 7000, 4000)) == ([], ["gap:behind@b"])
+    for index in 0, 1:
+        joiner.add(index, [Down()])
+    end = joiner.finish()[0].events[-1]
+    assert (end.rows_total, end.rows_inspected, end.grade) == (7000, 4000, "hold")
+
+
+def test_a_fault_of_a_coils_start_holds_that_coil_alone():
+    lanes = PAIR[0], LaneSettings(name="late", side="bottom", row_offset=-1000)
+    cuts = [0, 2000, 4000, 6000], [-1000, 1000, 3000, 6000]
+    speeches = [speech(lane, own, faults={1: ["recipe_refused"]}) for lane, own in zip(lanes, cuts, strict=True)]
+    ends = [(coil[-1].grade, coil[-1].faults) for coil in join(lanes, speeches)]
+    assert ends == [("pass", []), ("hold", ["recipe_refused"]), ("pass", [])]
 
 
 def test_a_camera_that_is_away_over_a_coil_start_comes_back_in_step():

@@ -9,8 +9,12 @@ from contextlib import ExitStack, closing
 import psutil
 import pytest
 
+from stripscan.stages.events import CoilEnded, CoilStarted, Report
 from stripscan.stages.publish.crops import read_crops
 from stripscan.stages.publish.database import connect
+from stripscan.stages.recipe import Recipe
+from stripscan.tools.batch.task import Outcome
+from stripscan.tools.cli import main
 from stripscan.tools.generate import Coil
 from tests.system.plant.support import companion_of, is_listening, running, stored
 from tests.system.running import (
@@ -81,6 +85,27 @@ def test_a_bad_file_fails_alone_and_only_changes_are_done_again(tmp_path, archiv
     assert "2 of 2 files inspected" in stripscan("batch", *good, "--out", store, "--set=recipe.min_area_px=500").stderr
     with closing(connect(store)) as db:
         assert db.execute("SELECT count(*) FROM coils").fetchone() == (6,)
+
+
+def test_sources_are_spared_a_failed_read_is_retried_and_a_new_version_starts_afresh(tmp_path, monkeypatch):
+    recording, problems = tmp_path / "recordings/r", ["I/O error", None, None]
+    recording.mkdir(parents=True)
+    (recording / "recording.json").write_text("{}")
+
+    def pool(tasks, *_):
+        for number, _ in tasks:
+            where = {"camera": "camera", "inspection": str(len(problems))}
+            events = [CoilStarted(recipe=Recipe(), **where), CoilEnded(**where)]
+            yield number, Outcome(Report(events=events, pictures=[], so_far=None, faults=[]), problems.pop(0))
+
+    monkeypatch.setattr("stripscan.tools.commands.batch.on_local_cores", pool)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    command = ["batch", str(recording), "--set=store.max_mb=0", "--set=store.reserve_mb=0"]
+    assert (main([*command, f"--set=store.dir={tmp_path}"]), len(problems)) == (1, 3)  # only --out names the store
+    command += ["--out", str(tmp_path)]
+    assert [(main(command), coils_in(tmp_path)) for _ in range(3)] == [(1, 1), (0, 2), (0, 2)]
+    monkeypatch.setattr("stripscan.tools.batch.ledger.version", lambda _: "99")
+    assert (main(command), coils_in(tmp_path), recording.exists()) == (0, 3, True)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_defects_of_run(tmp_path, archive):

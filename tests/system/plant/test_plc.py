@@ -76,6 +76,7 @@ class OverModbus:
 
 
 def pulse(plc, name):
+    plc[name] = False
     plc[name] = True
     plc[name] = False
 

@@ -1,7 +1,9 @@
 """The meaning of the tags, the plant's settings, and their stored formats."""
 
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import Mock
 
 import msgspec
 import pytest
@@ -15,6 +17,7 @@ from stripscan.stages.publish.plant.panel import Latch, Panel
 from stripscan.stages.publish.plant.tags import FAULTS, INPUTS, OUTPUTS, Write
 from stripscan.tools.batch.ledger import Receipt
 from stripscan.tools.config_file import load_config
+from stripscan.tools.session import Session
 
 TESTS = Path(__file__).parents[3]
 
@@ -34,6 +37,7 @@ def test_the_worst_alarm_is_shown_and_an_unseen_one_is_not_acknowledged():
     for number, severity in enumerate(["minor", "critical", "major", "minor"], 1):
         see(panel, Alarm, number, severity)
     assert shown(panel) == (3, 2)
+    panel.write(Write("plc", {"Acknowledge": False}, alarms_shown=3))
     panel.write(Write("plc", {"Acknowledge": True}, alarms_shown=3))
     assert shown(panel) == (1, 4)
     panel.write(Write("other", {"Acknowledge": False}, alarms_shown=4))
@@ -41,11 +45,63 @@ def test_the_worst_alarm_is_shown_and_an_unseen_one_is_not_acknowledged():
     assert shown(panel) == (1, 4)
 
 
+def test_a_stuck_acknowledge_leaves_the_alarm_of_the_last_run():
+    before = Panel("minor", print, Latch())
+    see(before, Alarm, 1, "major")
+    panel = Panel("minor", print, before.read([])[1])
+    for level, left in (True, (2, 1)), (False, (2, 1)), (True, None):
+        panel.write(Write("plc", {"Acknowledge": level}, alarms_shown=1))
+        assert shown(panel) == left
+
+
+@pytest.fixture
+def linked(tmp_path, monkeypatch):
+    """Gives a camera's session, which is not run, and its panel, with no server."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.setattr("stripscan.tools.plant.Attendant", Mock())
+    monkeypatch.setattr("stripscan.tools.session.require_libraries", Mock())
+
+    @contextmanager
+    def link(**camera):
+        keys = {"source.path": "genicam:", "output.bind": "", "plc.serve": "modbus://127.0.0.1:1", "camera": camera}
+        with Session(load_config(overrides=keys)) as session:
+            yield session, session._links[0]._panel
+
+    return link
+
+
+def test_an_alarm_is_kept_in_the_default_store(linked):
+    with linked() as (_, panel):
+        see(panel, Alarm, 1, "major")
+    with linked() as (_, panel):
+        assert shown(panel) == (2, 1)
+
+
+def test_a_coil_whose_recipe_is_refused_starts_with_a_fault(linked):
+    with linked() as (session, panel):
+        for values in {"CoilStart": True, "Recipe": "absent"}, {"CoilStart": False, "Recipe": ""}, {"CoilStart": True}:
+            panel.write(Write("plc", values, 0))
+    assert [order.faults for order in session.control.commands] == [["recipe_refused"], []]
+
+
+@pytest.mark.parametrize("encoder", [None, "ChunkEncoderValue"])
+def test_speed_changed_tells_of_a_wrong_scale_and_nothing_else(linked, encoder):
+    with linked(features=[["AcquisitionLineRate", 2000.0]], encoder_chunk=encoder) as (_, panel):
+
+        def changed(speed, start=False):
+            panel.write(Write("plc", {"LineSpeed": speed, "CoilStart": start}, 0))
+            return panel.read([])[0]["SpeedChanged"]
+
+        assert [changed(4.0, True), changed(4.05), changed(5.0)] == [False, False, not encoder]
+        assert [changed(0.0, True), changed(4.0), changed(5.0)] == [False, False, not encoder]
+
+
 def test_a_defect_alarms_again_only_if_it_ends_worse():
     panel = Panel("major", print, Latch())
     see(panel, Alarm, 1, "minor")
     assert shown(panel) is None
     see(panel, Alarm, 2, "major")
+    panel.write(Write("plc", {"Acknowledge": False}, alarms_shown=1))
     panel.write(Write("plc", {"Acknowledge": True}, alarms_shown=1))
     see(panel, Defect, 2, "major")
     assert shown(panel) is None
@@ -69,7 +125,8 @@ def test_any_fault_drops_health(faults, name):
 @pytest.mark.parametrize("speed", [float("nan"), float("inf"), -1.0, 0.0])
 def test_a_coil_starts_whatever_is_written(speed):
     orders = []
-    Panel("minor", orders.append, Latch()).write(Write("plc", {"CoilStart": True, "LineSpeed": speed}, 0))
+    panel = Panel("minor", lambda order, _: orders.append(order), Latch())
+    panel.write(Write("plc", {"CoilStart": True, "LineSpeed": speed}, 0))
     assert [(bool(order.coil), order.line_speed_m_s) for order in orders] == [(True, None)]
 
 
