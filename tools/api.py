@@ -21,9 +21,9 @@ from stripscan.stages.acquire.images import read_image
 from stripscan.stages.acquire.stage import Acquire
 from stripscan.stages.config import Config
 from stripscan.stages.publish.client import Client
-from stripscan.stages.segment.image import Segmentation, segment_image
 from stripscan.tools.config_file import load_config
 from stripscan.tools.line import open_session
+from stripscan.tools.segmentation import Segmentation, segment_image
 from stripscan.tools.session import Session
 
 __all__ = ["Client", "Config", "Segmentation", "UserError", "inspect", "load_config", "segment"]

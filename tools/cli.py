@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import NoReturn
 
 from stripscan.pipeline import logs
@@ -59,6 +60,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 def main(argv: list[str] | None = None) -> int:
     logs.configure()
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a coil ID may not fit the locale
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
         return int(args.run(args))

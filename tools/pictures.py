@@ -12,7 +12,7 @@ from stripscan.stages.messages import TILE
 from stripscan.tools.generate import Coil, Planted
 
 if TYPE_CHECKING:
-    from stripscan.stages.segment.image import Segmentation
+    from stripscan.tools.segmentation import Segmentation
 
 PAPER, INK, MISSED = (255, 255, 255), (40, 40, 40), (255, 0, 255)
 SEVERITY_COLOURS = {"minor": (255, 200, 60), "major": (0, 190, 255), "critical": (60, 60, 255)}

@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from stripscan.stages.features.lanes import full, if_less, load, root, store
+from stripscan.stages.features.simd import full, if_less, load, root, store
 from stripscan.stages.jit import array, kernel
 
 FEATURES = 25  # grey; then 8 Gabor and 4 steerable magnitudes at the fine scale, and the same at the coarse one

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float32, int64
 
-from stripscan.stages.features.lanes import load, store
+from stripscan.stages.features.simd import load, store
 from stripscan.stages.jit import array, kernel
 
 _IMAGE = array("float32", 2)

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float32, int64
 
-from stripscan.stages.features.lanes import if_less, load, store
+from stripscan.stages.features.simd import if_less, load, store
 from stripscan.stages.jit import array, kernel
 
 # Steps on the grid of seeds to the neighbours that come later in reading order.

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from stripscan.stages.detect.dlrsd.detector import Dlrsd
 from stripscan.stages.detect.interface import Tiles
 from stripscan.stages.detect.settings import DetectorSettings
-from stripscan.tools.yardstick import steel_tiles, yardstick_s
+from tests.benchmarks.yardstick import steel_tiles, yardstick_s
 from tests.reference import dlrsd as reference
 
 BATCH = 10

@@ -13,8 +13,8 @@ import numpy as np
 from stripscan.tools import api
 from stripscan.tools.endless import looping_coil
 from stripscan.tools.generate import Coil
-from stripscan.tools.yardstick import steel_tiles, yardstick_s
 from tests.benchmarks.measure import timed_run
+from tests.benchmarks.yardstick import steel_tiles, yardstick_s
 from tests.system.running import started, stripscan
 
 SEED = 103

@@ -19,8 +19,8 @@ from stripscan.stages.messages import MARGIN, TILE
 from stripscan.tools.api import Client
 from stripscan.tools.endless import looping_coil
 from stripscan.tools.generate import Planted, match
-from stripscan.tools.yardstick import yardstick_s
 from tests.benchmarks.measure import sampling, save_looped, timed_run
+from tests.benchmarks.yardstick import yardstick_s
 from tests.camera import Camera
 from tests.system.running import PATIENCE_S, free_endpoint, started
 

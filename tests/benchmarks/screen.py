@@ -15,7 +15,7 @@ from stripscan.stages.segment.stage import Segment
 from stripscan.stages.tile.stage import Tile
 from stripscan.stages.track.stage import Track
 from stripscan.tools.generate import Coil
-from stripscan.tools.yardstick import yardstick_s
+from tests.benchmarks.yardstick import yardstick_s
 from tests.stages.inspection import bands
 
 

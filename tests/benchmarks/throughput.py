@@ -11,8 +11,8 @@ import numpy as np
 from stripscan.stages.graph import GRAPH
 from stripscan.stages.messages import TILE
 from stripscan.tools.endless import looping_coil
-from stripscan.tools.yardstick import yardstick_s
 from tests.benchmarks.measure import save_looped, timed_run
+from tests.benchmarks.yardstick import yardstick_s
 
 # width, bits, share of tiles with a defect, loops of 64 Mpx, options
 CASES = [

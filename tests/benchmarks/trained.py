@@ -19,7 +19,7 @@ from stripscan.stages.detect.model import read_model
 from stripscan.stages.detect.registry import trained_detector
 from stripscan.tools.api import inspect, load_config
 from stripscan.tools.generate import Coil, match
-from stripscan.tools.yardstick import steel_tiles, yardstick_s
+from tests.benchmarks.yardstick import steel_tiles, yardstick_s
 from tests.stages.detect.samples import SAMPLES
 
 

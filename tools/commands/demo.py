@@ -1,4 +1,5 @@
-"""Generate a coil with known defects, inspect it through the real pipeline, and compare found with planted."""
+"""Generate a coil with known defects, inspect it through the real pipeline, and compare found with planted. With
+`--detector sun` or `net` and no model, it first trains one on generated strip."""
 
 import argparse
 import json
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from stripscan.pipeline.scratch import scratch_folder
 from stripscan.stages.config import Config
+from stripscan.stages.detect.model import TrainedName, encode_model
 from stripscan.stages.preview.mailbox import Mailbox
 from stripscan.tools.config_file import FLAGS, add_config_arguments, config_from_arguments
 from stripscan.tools.console.launch import console_beside, wait_for_interrupt
@@ -20,6 +22,7 @@ from stripscan.tools.session import Session, draining_on_signals
 from stripscan.tools.terminal import closing_line, live_view
 
 DEFAULTS = ["store.dir=stripscan-demo", "source.coil=DEMO", "recipe.mm_per_col=0.5", "recipe.mm_per_row=0.5"]
+TRAINING_STEPS = 800  # about a minute
 WATCHABLE_HZ = 500
 PICTURE_FOR_S = 120  # so that a browser that is opened late still has the strip to show
 
@@ -35,6 +38,9 @@ def run(args: argparse.Namespace) -> int:
     with scratch_folder() as folder, ExitStack() as stack:
         config = config_from_arguments(args, {"source.path": str(folder / "demo.npy")})
         coil.save(config.source.path)
+        if config.detector.name != "dlrsd" and config.detector.model is None:
+            model = _train(config.detector.name, coil, folder)
+            config = replace(config, detector=replace(config.detector, model=str(model)))
         url = None
         if config.output.console:  # started here, not by the session, so that it outlasts the coil
             store = Path(config.store.dir or ".")
@@ -53,6 +59,18 @@ def run(args: argparse.Namespace) -> int:
         if url and not session.control.stopping:
             wait_for_interrupt(f"the console is still at {url}")
     return 0
+
+
+def _train(detector: TrainedName, coil: Coil, folder: Path) -> Path:
+    """A model from other strip of the same surface."""
+    from stripscan.tools.dataset import open_dataset
+    from stripscan.tools.training.generated import write_dataset
+    from stripscan.tools.training.train import train
+
+    dataset = open_dataset(write_dataset(folder / "labelled", like=coil))
+    model = train(dataset, detector, steps=TRAINING_STEPS if detector == "net" else None).model
+    (folder / "model").write_bytes(encode_model(model))
+    return folder / "model"
 
 
 def _paced(config: Config) -> Config:

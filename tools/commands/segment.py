@@ -14,9 +14,9 @@ from stripscan.stages.acquire.images import list_images, read_image
 from stripscan.stages.config import Config
 from stripscan.stages.detect.interface import Detector
 from stripscan.stages.detect.registry import load_detector
-from stripscan.stages.segment.image import segment_image
 from stripscan.tools.config_file import add_config_arguments, config_from_arguments
 from stripscan.tools.pictures import figure_sheet, write_png
+from stripscan.tools.segmentation import segment_image
 
 log = logging.getLogger(__name__)
 

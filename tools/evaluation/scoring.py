@@ -12,9 +12,9 @@ from msgspec import Struct
 from stripscan.stages.config import Config
 from stripscan.stages.detect.example import Example
 from stripscan.stages.detect.interface import Detector
-from stripscan.stages.segment.image import segment_image
 from stripscan.stages.segment.threshold import otsu_mask
 from stripscan.tools.evaluation import metrics
+from stripscan.tools.segmentation import segment_image
 
 ALL = "all"
 MEASURES = ("auc", "f", "mae", "weighted_f", "iou")

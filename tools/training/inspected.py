@@ -9,9 +9,9 @@ from stripscan.stages.config import Config
 from stripscan.stages.detect.example import LEVEL_STEP, Example
 from stripscan.stages.detect.interface import Arrays, Detector, Maps, Tiles
 from stripscan.stages.messages import TILE
-from stripscan.stages.segment.image import _bands
 from stripscan.stages.tile.stage import Tile
 from stripscan.stages.track.stage import Track
+from stripscan.tools.segmentation import picture_bands
 
 
 class Cut(NamedTuple):
@@ -45,7 +45,7 @@ class _Screen(Detector):
 def cuts(example: Example, config: Config, screen_factor: float = 0) -> Iterator[Cut]:
     """The tiles that pass the screen, which by default is off."""
     track, stage = Track(config), Tile(config, _Screen(screen_factor))
-    for band in _bands(example.pixels, example.colour, example.white, config):
+    for band in picture_bands(example.pixels, example.colour, example.white, config):
         suspects = stage.process(track.process(band))
         if (tiles := suspects.tiles) is None or (cutouts := suspects.cutouts) is None:
             continue

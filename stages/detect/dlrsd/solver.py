@@ -8,7 +8,7 @@ from numba import float32, int64
 from numba.core.types import UniTuple
 
 from stripscan.stages.features.filters import FEATURES
-from stripscan.stages.features.lanes import full, if_less, load, store, total
+from stripscan.stages.features.simd import full, if_less, load, store, total
 from stripscan.stages.features.superpixels import LINKS
 from stripscan.stages.jit import array, kernel
 

@@ -12,7 +12,7 @@ from stripscan.stages.detect.model import read_model
 from stripscan.stages.detect.registry import trained_detector
 from stripscan.tools.api import inspect, load_config, segment
 from stripscan.tools.generate import Coil, Planted, match
-from stripscan.tools.yardstick import steel_tiles
+from tests.benchmarks.yardstick import steel_tiles
 from tests.stages.detect.samples import SAMPLES
 
 PLANTED = (

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from stripscan.stages.features import contrast, imaging
 from stripscan.stages.features.filters import mean_features
 from stripscan.stages.features.superpixels import LINKS, superpixels, touching
-from stripscan.tools.yardstick import steel_tiles
+from tests.benchmarks.yardstick import steel_tiles
 from tests.reference import dlrsd as reference
 
 TILES = steel_tiles(3).astype(np.float32) / 255

@@ -95,7 +95,7 @@ def test_a_small_defect_is_dropped_by_the_recipe():
 
 
 @pytest.mark.parametrize(
-    ("cols", "last_row", "step"), [((300, 320), 300, 1), ((100, 700), 300, 1), ((100, 700), 380, 2)]
+    ("cols", "last_row", "step"), [((300, 320), 300, 1), ((100, 700), 300, 1), ((130, 620), 395, 2)]
 )
 def test_a_piece_has_a_picture_in_its_place(cols, last_row, step):
     [piece] = inspect(with_box((280, last_row), cols, -0.5)).findings[1].pieces

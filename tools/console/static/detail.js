@@ -11,7 +11,9 @@ function picture(inspection, number, panel, size) {
   const source = url(`${defectPath(inspection, number)}/${panel}.png`, { size });
   const image = h("img", { src: source, alt: "", loading: "lazy" });
   const frame = h("div.picture", image);
+  image.addEventListener("load", () => (image.style.visibility = ""));
   const retry = () => {
+    image.style.visibility = "hidden"; // or the browser shows its broken-image icon meanwhile
     image.addEventListener("error", () => fill(frame, "No picture"));
     setTimeout(() => (image.src = `${source}&again`), RETRY_MS);
   };

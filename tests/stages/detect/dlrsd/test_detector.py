@@ -15,7 +15,7 @@ from stripscan.stages.detect.settings import DetectorSettings
 from stripscan.stages.segment.threshold import otsu_mask
 from stripscan.tools.config_file import load_config
 from stripscan.tools.generate import TEXTURES, Coil, Planted
-from stripscan.tools.yardstick import steel_tiles
+from tests.benchmarks.yardstick import steel_tiles
 from tests.reference import dlrsd as reference
 
 GREY = steel_tiles(6).astype(np.float32) / 255

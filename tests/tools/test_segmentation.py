@@ -6,8 +6,8 @@ from stripscan.pipeline.errors import UserError
 from stripscan.stages.config import Config
 from stripscan.stages.detect.interface import Tiles
 from stripscan.stages.detect.registry import load_detector
-from stripscan.stages.segment.image import segment_image
 from stripscan.tools.generate import Coil, Planted
+from stripscan.tools.segmentation import segment_image
 from tests.stages.inspection import Darkness, inspect
 
 TILE = Coil(width=200, rows=200, margins=(0, 0), vignetting=0.1, defects=(Planted("patch", (60, 130), (80, 130)),))

@@ -58,7 +58,7 @@ def segment_image(
     track, tile, segment = Track(config), Tile(config, detector), Segment(config, detector)
     saliency, mask, confirmed, classes = np.zeros((4, *grey.shape), np.uint8)
     gaps = []
-    for band in _bands(grey, colour, white, config):
+    for band in picture_bands(grey, colour, white, config):
         saliency[band.row0 : band.row0 + band.rows] = _lone_maps(band, detector)
         suspects = tile.process(track.process(band))
         gaps += suspects.gaps
@@ -80,7 +80,8 @@ def segment_image(
     return Segmentation(saliency, verdict, classes * verdict if detector.class_names else None, gaps)
 
 
-def _bands(grey: np.ndarray, colour: np.ndarray | None, white: int, config: Config) -> Iterator[Band]:
+def picture_bands(grey: np.ndarray, colour: np.ndarray | None, white: int, config: Config) -> Iterator[Band]:
+    """A whole picture as a strip of its own."""
     for row0 in range(0, len(grey), TILE):
         rows = min(TILE, len(grey) - row0)
         above, below = min(MARGIN, row0), min(MARGIN, len(grey) - row0 - rows)
