@@ -26,8 +26,6 @@ SPEED_TOLERANCE = 0.02
 MAX_SPEED_M_S = 100
 _STORE_FAULTS = {"store_failing": "store", "disk_full": "store"}
 _decode = msgspec.json.Decoder(Alarm | Defect | CoilEnded).decode
-# Acknowledge counts as 1 until the PLC writes a 0, or a stuck bit would seem to rise at the start of every run.
-_UNWRITTEN: Values = {tag.name: tag.zero for tag in INPUTS} | {"Acknowledge": True}
 
 Obey = Callable[[StartCoil, list[str]], None]  # takes an order and its coil's faults, or raises UserError
 Speed = Callable[[], float | None]  # in m/s, at which the scale is right; None if the speed has no bearing on it
@@ -44,6 +42,7 @@ class Latch(Struct):
     version: Literal[1] = 1
     count: int = 0
     pending: dict[Severity, Raised] = {}
+    acknowledge: bool = False  # as last written, or a stuck bit would seem to rise at the start of every run
 
     def set(self, event: Sighting) -> None:
         self.count += 1
@@ -73,6 +72,7 @@ class Panel:
         self._least, self._obey, self._latch = SEVERITIES.index(min_severity), obey, latch
         self._lock = threading.Lock()
         self._inputs: dict[str, Values] = {}  # by server, so that one's idle zeros make no edges of another's ones
+        self._unwritten: Values = {tag.name: tag.zero for tag in INPUTS} | {"Acknowledge": latch.acknowledge}
         self._passing: dict[str, int] = {}  # the severity at which each open defect alarmed
         self._coil: CoilEnded | None = None
         self._last_grade = self._coils = 0
@@ -95,10 +95,11 @@ class Panel:
             self._coil = now or self._coil
 
     def write(self, write: Write) -> None:
-        before = self._inputs.get(write.server, _UNWRITTEN)
+        before = self._inputs.get(write.server, self._unwritten)
         now = self._inputs[write.server] = before | write.values
-        if now["Acknowledge"] and not before["Acknowledge"]:
-            with self._lock:
+        with self._lock:
+            self._latch.acknowledge = any(inputs["Acknowledge"] for inputs in self._inputs.values())
+            if now["Acknowledge"] and not before["Acknowledge"]:
                 self._latch.clear(write.alarms_shown)
         speed_m_s = float(now["LineSpeed"])
         if now["CoilStart"] and not before["CoilStart"]:
@@ -128,7 +129,7 @@ class Panel:
                     "Grade": GRADES.index(coil.grade),
                     "ActiveCoil": coil.coil,
                 }
-            return values, Latch(count=self._latch.count, pending=dict(self._latch.pending))
+            return values, msgspec.structs.replace(self._latch, pending=dict(self._latch.pending))
 
     def _note(self, event: Alarm | Defect | CoilEnded) -> None:
         if isinstance(event, CoilEnded):

@@ -76,7 +76,6 @@ class OverModbus:
 
 
 def pulse(plc, name):
-    plc[name] = False
     plc[name] = True
     plc[name] = False
 

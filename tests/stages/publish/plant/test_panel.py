@@ -47,6 +47,7 @@ def test_the_worst_alarm_is_shown_and_an_unseen_one_is_not_acknowledged():
 
 def test_a_stuck_acknowledge_leaves_the_alarm_of_the_last_run():
     before = Panel("minor", print, Latch())
+    before.write(Write("plc", {"Acknowledge": True}, alarms_shown=0))
     see(before, Alarm, 1, "major")
     panel = Panel("minor", print, before.read([])[1])
     for level, left in (True, (2, 1)), (False, (2, 1)), (True, None):
