@@ -60,6 +60,7 @@ class Codec:
     def encode(self, message: Message, slot: Frame | None = None) -> list[Frame]:
         self._frames, self._slot, self._used, self.bulk_bytes = [], slot, 0, 0
         body = self._encoder.encode(message)
+        self._slot, self._in_slot = None, {}
         return [body, *self._frames]
 
     def decode(self, frames: Sequence[Frame], slot: Frame | None = None) -> Message:

@@ -196,7 +196,7 @@ class Campaign(ExitStack):
         astray = [
             d for d in result.missed + result.repeated if not any(a < d.rows[1] and d.rows[0] < b for a, b in cut)
         ]
-        assert (astray, result.false) == ([], []), gaps
+        assert (astray, result.false) == ([], []), (astray, result.false, gaps, ending)
         self.counts["defects reported once"] += len(result.once)
         self.counts["defects in gaps"] += len(planted) - len(result.once)
         self.counts["rows inspected"] += end["rows_inspected"]
