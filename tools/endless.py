@@ -1,14 +1,11 @@
 """A run on strip that never ends, for measuring speed without filling a disk."""
 
-from collections.abc import Generator
 from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
 
 from stripscan.pipeline.protocol import path_of
-from stripscan.pipeline.stage import Message
-from stripscan.pipeline.supervisor import run_processes
 from stripscan.stages.acquire.stage import Acquire
 from stripscan.stages.config import Config
 from stripscan.stages.graph import GRAPH
@@ -32,7 +29,4 @@ class Looping(Acquire):
 
 
 class EndlessSession(Session):
-    def _messages(self) -> Generator[Message, None, None]:
-        source, *stages = GRAPH.nodes
-        graph = replace(GRAPH, nodes=(replace(source, path=path_of(Looping)), *stages))
-        return run_processes(graph, self.config, self.control)
+    graph = replace(GRAPH, nodes=(replace(GRAPH.nodes[0], path=path_of(Looping)), *GRAPH.nodes[1:]))

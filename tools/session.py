@@ -43,10 +43,12 @@ class Session(ExitStack):
     ``source`` replaces the configured one, in an inline run.
     """
 
+    graph = GRAPH
+
     def __init__(self, config: Config, source: Source | None = None) -> None:
         super().__init__()
         self.config, self._source, self._recipe = config, source, config.recipe
-        self.control = Control(GRAPH, config.runtime, live=config.source.live)
+        self.control = Control(self.graph, config.runtime, live=config.source.live)
         self.tally = Tally()
         self.outlet: Outlet | None = None
         self._recovered: list[Published] = []
@@ -102,8 +104,8 @@ class Session(ExitStack):
 
     def _messages(self) -> Generator[Message, None, None]:
         if self.config.runtime.placement == "inline":
-            return run_inline(GRAPH, self.config, self.control, self._source)
-        return run_processes(GRAPH, self.config, self.control)
+            return run_inline(self.graph, self.config, self.control, self._source)
+        return run_processes(self.graph, self.config, self.control)
 
     def _inputs(self) -> list[str]:
         return [name for name in (self.config.source.path, self.config.detector.model) if name]

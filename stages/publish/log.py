@@ -45,11 +45,14 @@ class Log:
         so_far: CoilEnded | None = None,
         config: bytes | None = None,
         model: str | None = None,
+        ended: Sequence[Defect | GapEvent] = (),
     ) -> list[tuple[str, bytes]]:
         """Store numbered events and the open coil's progress, all or none, and return each event's topic and JSON.
-        ``config`` and ``model`` go with a coil's start."""
+        ``config`` and ``model`` go with a coil's start. ``ended`` went unstored, and only close what is open."""
         encoded = [(topic(event), encode(event)) for event in events]
         with transaction(self.db):
+            for end in ended:
+                _close(self.db, end)
             for event, (kind, body) in zip(events, encoded, strict=True):
                 self.db.execute(
                     "INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?)",
@@ -101,6 +104,16 @@ def _apply(db: sqlite3.Connection, event: StoredEvent, config: bytes | None, mod
         db.execute("INSERT OR REPLACE INTO defects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*where, *what))
         if isinstance(event, Defect) and event.merged_ids:
             db.executemany("DELETE FROM defects WHERE inspection = ? AND number = ?", map(split_id, event.merged_ids))
+
+
+def _close(db: sqlite3.Connection, end: Defect | GapEvent) -> None:
+    if isinstance(end, GapEvent):
+        db.execute(
+            "UPDATE gaps SET open = 0, row1 = ? WHERE inspection = ? AND id = ?", (end.rows[1], end.inspection, end.id)
+        )
+    else:
+        ids = map(split_id, [end.id, *end.merged_ids])
+        db.executemany("UPDATE defects SET open = 0 WHERE inspection = ? AND number = ?", ids)
 
 
 def _set_totals(db: sqlite3.Connection, totals: CoilEnded, ended: str | None) -> None:

@@ -12,19 +12,22 @@ from msgspec import Struct, structs
 from stripscan.pipeline.stage import Stage
 from stripscan.pipeline.wire import pack, unpack
 from stripscan.stages.config import Config
-from stripscan.stages.events import CoilEnded, CoilStarted, Published, Report
+from stripscan.stages.events import Alarm, CoilEnded, CoilStarted, Defect, GapEvent, Published, Report, StoredEvent
 from stripscan.stages.publish.crops import write_crop
 from stripscan.stages.publish.log import Log, encode, now, topic
 from stripscan.stages.publish.models import keep_model
 from stripscan.stages.publish.reserve import Reserve
 
 PROGRESS_EVERY_S = 1.0
+MAX_OWED = 1000
 
 
 class State(Struct):
     seq: int
     not_stored: int = 0  # events of this coil
     failing: bool = False
+    unstored_open: set[str] = set()  # alarms and open gaps that the store never heard of
+    unstored_ends: list[Defect | GapEvent] = []  # of those that it did, and still has as open
 
 
 class Publish(Stage[Report, Published]):
@@ -59,6 +62,7 @@ class Publish(Stage[Report, Published]):
             _note_losses(message, state.not_stored)
             for event in message.events:
                 event.seq, event.durable = None, False
+                _note_unstored(event, state)
         else:
             state.seq += len(message.events)
         faults = list(message.faults)
@@ -84,7 +88,7 @@ class Publish(Stage[Report, Published]):
         log.db.execute(f"PRAGMA busy_timeout = {0 if self._state.failing else round(self._patience_s * 1000)}")
         while True:
             try:
-                encoded = log.write(report.events, report.so_far, config, self._model)
+                encoded = log.write(report.events, report.so_far, config, self._model, self._state.unstored_ends)
                 break
             except sqlite3.Error as error:
                 self._room_for_crops = False
@@ -92,6 +96,7 @@ class Publish(Stage[Report, Published]):
                     self._state.failing = True
                     return None
         self._state.failing, self._unsynced = False, True
+        self._state.unstored_open, self._state.unstored_ends = set(), []
         return encoded
 
     def flush(self) -> None:
@@ -111,6 +116,17 @@ class Publish(Stage[Report, Published]):
     def close(self) -> None:
         if self._log:
             self._log.close()
+
+
+def _note_unstored(event: StoredEvent, state: State) -> None:
+    """Keep the ends that the store is owed, or a later recovery would report those defects a second time."""
+    if isinstance(event, Alarm) or (isinstance(event, GapEvent) and event.open):
+        state.unstored_open.add(event.id)
+    elif isinstance(event, Defect | GapEvent):
+        ids = {event.id, *event.merged_ids} if isinstance(event, Defect) else {event.id}
+        if ids - state.unstored_open:
+            state.unstored_ends = [*state.unstored_ends, event][:MAX_OWED]
+        state.unstored_open -= ids
 
 
 def _note_losses(report: Report, not_stored: int) -> None:

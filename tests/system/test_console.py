@@ -142,6 +142,7 @@ def test_reconnect_after_the_run_and_the_console_restart(page, strip, tmp_path):
         with started(*run(strip, tmp_path, "--coil=K1"), stderr=subprocess.DEVNULL):
             expect(figure(page, "Defects")).to_have_text("3", timeout=PATIENCE_S * 1000)
             expect(health).to_have_text("Inspecting")
+            expect(page.locator("#alarm-badge")).to_have_text("3")  # it acknowledges only what it has shown
             page.get_by_role("button", name="Acknowledge all").click()
             expect(page.locator("#alarm-badge")).to_be_hidden()
         expect(health).to_have_text("No signal")

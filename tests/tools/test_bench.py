@@ -1,6 +1,8 @@
 import json
 import re
 
+from stripscan.tools.api import load_config
+from stripscan.tools.endless import EndlessSession, looping_coil
 from tests.system.running import complaint, stripscan
 
 
@@ -14,3 +16,9 @@ def test_bench_turns_its_measured_rate_into_a_line_speed(tmp_path):
     assert "Limiting stage: merge; it is serial" in output
     assert "too slow" in output
     assert "--width" in complaint("bench", "--width=100000")
+
+
+def test_the_endless_strip_outlasts_its_file(tmp_path):
+    strip = looping_coil(400, 0, megapixels=1).save(tmp_path / "loop.npy")
+    with EndlessSession(load_config(overrides={"source.path": strip, "output.bind": ""})) as session:
+        assert any(batch.so_far and batch.so_far.rows_inspected > 20_000 for batch in session)
