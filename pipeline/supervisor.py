@@ -34,6 +34,7 @@ RESTART_S = 30
 CRASHES_PER_JOB = 3
 FAILURES_IN_A_ROW = 6
 MIN_WINDOW, LIVE_WINDOW = 4, 256
+MAX_CREDITS = 12  # unused at once; each holds memory, and allocating a whole window would stall the first bands
 
 
 def run_processes(graph: Graph, config: object, control: Control) -> Generator[Message, None, None]:
@@ -193,7 +194,7 @@ class Supervisor:
         if control.stopping and not self._told_to_stop:
             self._told_to_stop = True
             self._tell_source(protocol.Stop())
-        room = self._window() - self._in_flight - len(self._credits)
+        room = min(self._window() - self._in_flight, MAX_CREDITS) - len(self._credits)
         # While the source has plenty, credits are saved up and sent together.
         if room > len(self._credits) // 4:
             shared = self._largest_bytes and control.settings.transport == "shared-memory"

@@ -13,4 +13,4 @@ class ScreenSettings(Settings, frozen=True):
     enabled: Annotated[bool, Meta(description="Off, the detector sees every tile.")] = True
     degrade_after_s: Annotated[
         float, Meta(gt=0, description="A live band that has waited this long skips the detector.")
-    ] = 0.15
+    ] = 0.3
