@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -36,6 +37,15 @@ def spawn(group: Group, setup: Setup) -> "subprocess.Popen[bytes]":
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def favour_throughput(process: "subprocess.Popen[bytes]", *, serial: bool) -> None:
+    """For a replay, where latency does not matter: a process that wakes does not interrupt another in mid-band, which
+    would empty its caches, and the source, which may be decoding video, gets a whole core if it needs one."""
+    with suppress(OSError):  # it may be dead already, or a container may forbid it
+        os.sched_setscheduler(process.pid, os.SCHED_BATCH, os.sched_param(0))
+        if not serial:
+            os.setpriority(os.PRIO_PROCESS, process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 5)
 
 
 @dataclass

@@ -16,7 +16,7 @@ import zmq
 
 from stripscan.pipeline import protocol
 from stripscan.pipeline.arena import Arena
-from stripscan.pipeline.child import Child, spawn
+from stripscan.pipeline.child import Child, favour_throughput, spawn
 from stripscan.pipeline.control import STALL_S, Control
 from stripscan.pipeline.errors import UserError
 from stripscan.pipeline.flow import Job, Queue
@@ -127,6 +127,8 @@ class Supervisor:
             state=self._states[index] if group.stateful else None,
         )
         process = spawn(group, setup)
+        if not self._control.live:
+            favour_throughput(process, serial=index == 0)
         self._children[setup.identity] = Child(index, setup.identity, process, self._clock_s, failures, self._clock_s)
 
     def _hear(self, child: Child, header: Header, frames: list[Frame]) -> None:

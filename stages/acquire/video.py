@@ -1,7 +1,10 @@
 """Video files. Decoders conceal damage, so every sign of it is collected and becomes a gap."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -16,10 +19,24 @@ from stripscan.stages.acquire.settings import Direction
 from stripscan.stages.messages import Gap
 
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}  # FFmpeg would play a text file as a film of its text
+AHEAD = 8  # items, two to a frame
+
+Item = Picture | Frame | Gap | None
 
 
-def read_video(path: Path, direction: Direction, *, colour: bool) -> Iterator[Picture | Frame | Gap | None]:
-    """Yield each frame, a gap for each damaged or missing stretch, and None while passing over one."""
+def read_video(path: Path, direction: Direction, *, colour: bool) -> Iterator[Item]:
+    """Yield each frame, a gap for each damaged or missing stretch, and None while passing over one.
+
+    A thread decodes a few frames ahead, so that the slowest serial step never waits for the others.
+    """
+    with closing(_read(path, direction, colour)) as items, ThreadPoolExecutor(1, "decoder") as decoder:
+        coming = deque(decoder.submit(list, islice(items, 1)) for _ in range(AHEAD))
+        while taken := coming.popleft().result():
+            coming.append(decoder.submit(list, islice(items, 1)))
+            yield taken[0]
+
+
+def _read(path: Path, direction: Direction, colour: bool) -> Generator[Item, None, None]:
     refusal = UserError(f"{path} is not a readable video, image or .npy file (a cut-off MP4 is not); give a whole one")
     try:
         container = av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace")
