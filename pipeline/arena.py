@@ -9,40 +9,52 @@ import os
 
 from stripscan.pipeline.protocol import NO_SLOT, Slot
 
+WARM_SLOTS = 16  # free slots beyond these give their memory back, so that a burst leaves no mark
+_LEAST_FILE_BYTES = 1 << 28
+
 
 class Arena:
-    """The supervisor hands out slots; every process maps those it meets."""
+    """The supervisor hands out slots. The file is sparse and grows by doubling, so it is seldom mapped again."""
 
     def __init__(self, fd: int | None = None) -> None:
         self.fd = os.memfd_create("stripscan") if fd is None else fd
         self._end = 0
         self._free: list[Slot] = []
-        self._maps: dict[Slot, mmap.mmap] = {}
+        self._backed: set[Slot] = set()
+        self._map: mmap.mmap | None = None
 
     def take(self, size: int) -> Slot:
         """A slot of at least this size, or NO_SLOT if memory is short, in which case pixels go on the socket."""
-        while self._free:
-            slot = self._free.pop()
-            if slot[1] >= size:
-                return slot
+        self._free = [slot for slot in self._free if slot[1] >= size]
         # Headroom, as the first message is seldom the largest.
-        size = -(-size * 5 // 4 // mmap.PAGESIZE) * mmap.PAGESIZE
+        offset, size = self._free[-1] if self._free else (self._end, -(-size * 5 // 4 // mmap.PAGESIZE) * mmap.PAGESIZE)
         try:
-            os.posix_fallocate(self.fd, self._end, size)  # or a later write could die of SIGBUS
+            if offset + size > os.fstat(self.fd).st_size:
+                os.ftruncate(self.fd, max(2 * (offset + size), _LEAST_FILE_BYTES))
+            if (offset, size) not in self._backed:
+                os.posix_fallocate(self.fd, offset, size)  # or a later write could die of SIGBUS
+                self._backed.add((offset, size))
         except OSError:
             return NO_SLOT
-        self._end += size
-        return self._end - size, size
+        del self._free[-1:]
+        self._end = max(self._end, offset + size)
+        return offset, size
 
     def give_back(self, slot: Slot) -> None:
         if slot != NO_SLOT:
             self._free.append(slot)
+        if len(self._free) > WARM_SLOTS and (cold := self._free[-1 - WARM_SLOTS]) in self._backed:
+            self._backed.remove(cold)
+            self._covering(cold).madvise(mmap.MADV_REMOVE, *cold)
 
-    def view(self, slot: Slot) -> mmap.mmap | None:
-        if slot != NO_SLOT and slot not in self._maps:
-            self._maps[slot] = mmap.mmap(self.fd, slot[1], offset=slot[0])
-        return self._maps.get(slot)
+    def view(self, slot: Slot) -> memoryview | None:
+        return None if slot == NO_SLOT else memoryview(self._covering(slot))[slot[0] : slot[0] + slot[1]]
 
     def close(self) -> None:
-        self._maps.clear()
+        self._map = None
         os.close(self.fd)
+
+    def _covering(self, slot: Slot) -> mmap.mmap:
+        if self._map is None or len(self._map) < sum(slot):
+            self._map = mmap.mmap(self.fd, 0)
+        return self._map

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from stripscan.pipeline.arena import WARM_SLOTS, Arena
 from stripscan.pipeline.errors import UserError
 from stripscan.pipeline.flow import Job, Queue
 from stripscan.pipeline.metrics import Histogram
@@ -104,3 +106,17 @@ def test_the_folder_of_a_killed_run_is_swept_and_that_of_a_live_one_is_not():
             assert alive.exists()
             assert not os.access(dead, os.F_OK)
     assert not alive.exists()
+
+
+def test_slots_are_apart_and_a_burst_gives_its_memory_back():
+    with closing(Arena()) as arena:
+        for _ in range(2):
+            slots = [arena.take(1 << 20) for _ in range(60)]
+            for number, slot in enumerate(slots):
+                np.frombuffer(arena.view(slot), np.uint8)[:] = number
+            assert (
+                [arena.view(slot)[0] for slot in slots] == [arena.view(slot)[-1] for slot in slots] == list(range(60))
+            )
+            for slot in slots:
+                arena.give_back(slot)
+            assert os.fstat(arena.fd).st_blocks * 512 == WARM_SLOTS * slots[0][1]
