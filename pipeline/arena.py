@@ -4,20 +4,30 @@ It is one nameless file that workers inherit, so nothing can leak however a run 
 limit.
 """
 
+import ctypes
 import mmap
 import os
 
 from stripscan.pipeline.protocol import NO_SLOT, Slot
 
 WARM_SLOTS = 16  # free slots beyond these give their memory back, so that a burst leaves no mark
+_CLOSE_ON_EXEC = 1
 _LEAST_FILE_BYTES = 1 << 28
+
+
+def memory_file() -> int:
+    """Open a nameless file in memory. The Pythons of uv and conda are built without ``os.memfd_create``."""
+    fd: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"stripscan", _CLOSE_ON_EXEC)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), "shared memory")
+    return fd
 
 
 class Arena:
     """The supervisor hands out slots. The file is sparse and grows by doubling, so it is seldom mapped again."""
 
     def __init__(self, fd: int | None = None) -> None:
-        self.fd = os.memfd_create("stripscan") if fd is None else fd
+        self.fd = memory_file() if fd is None else fd
         self._end = 0
         self._free: list[Slot] = []
         self._backed: set[Slot] = set()

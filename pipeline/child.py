@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from stripscan.pipeline.arena import memory_file
 from stripscan.pipeline.graph import Group
 from stripscan.pipeline.protocol import Setup
 
@@ -25,7 +26,7 @@ def spawn(group: Group, setup: Setup) -> "subprocess.Popen[bytes]":
     """Start a fresh interpreter: ZeroMQ sockets and camera drivers do not survive a fork."""
     command = [sys.executable, "-P", "-m", "stripscan.pipeline.worker", group.name, str(os.getpid())]
     # In memory, so that a restart works on a full disk; a pipe could block on a stopped child.
-    with os.fdopen(os.memfd_create("setup"), "w+b") as stdin:
+    with os.fdopen(memory_file(), "w+b") as stdin:
         stdin.write(msgspec.msgpack.encode(setup))
         stdin.seek(0)
         # The child inherits the mask, so a Ctrl-C cannot kill it before it has set its handlers.
