@@ -101,7 +101,9 @@ def notes_of(store: Path, *, write: bool = False) -> Iterator[Notes]:
     """The file is made by the first note."""
     path = store / FILE
     try:
-        with closing(sqlite3.connect(path if write or path.exists() else ":memory:", 10, isolation_level=None)) as db:
+        with closing(
+            sqlite3.connect(path if write or path.exists() else ":memory:", timeout=10, isolation_level=None)
+        ) as db:
             (found,) = db.execute("PRAGMA user_version").fetchone()
             if found > FORMAT:
                 raise UserError(f"{path} has format {found}, from a newer stripscan; upgrade to open it")
