@@ -119,7 +119,7 @@ class Campaign(ExitStack):
         """Wait until the pipeline, unaided, is healthy and inspecting the rows that are passing now."""
         goal, deadline_s = self.camera.rows_sent + 400, time.monotonic() + PATIENCE_S
         while True:
-            assert self.run.poll() is None, (self.folder / "log").read_text()
+            assert self.run.poll() is None, (self.run.returncode, (self.folder / "log").read_text())
             beat = heartbeat(self.endpoint)
             if beat["healthy"] and beat["rows_total"] >= goal:
                 return
@@ -174,7 +174,7 @@ class Campaign(ExitStack):
         assert sum(last - first for first, last in gaps) == end["rows_uninspected"]
         estimated = [event["rows"][0] for event in of_type(events, "gap") if event["position_estimated"]]
         if ending == "clean":
-            assert (end["rows_total"], estimated) == (rows_sent, [])
+            assert (end["rows_total"], estimated) == (rows_sent, []), (end["rows_total"], rows_sent, estimated, gaps)
         elif ending == "kill supervisor":
             assert end["interrupted"]
             assert end["rows_total"] <= rows_sent

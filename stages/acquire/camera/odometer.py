@@ -91,6 +91,8 @@ class Odometer:
             self._forwards = True
         else:
             # Any less than was imaged, lost frames included, and the strip may have turned in the held frame.
+            if estimated and abs(counted - step) <= self._jitter_rows:
+                step = counted  # the difference is the clock's error, not the encoder's jitter
             self._forwards, estimated = counted >= step - self._jitter_rows, False
             if abs(counted - step) > self._jitter_rows:
                 items += self._doubt(counted, step)
