@@ -130,7 +130,8 @@ class Outlet(ExitStack):
 
     def _answer(self) -> None:
         *envelope, body = self._control.recv_multipart()
-        reply, events = Reply(ok=True, stream=self._log.stream, seq=self._last.seq), []
+        with self._lock:  # or a client could hear an event before the reply would admit to it
+            reply, events = Reply(ok=True, stream=self._log.stream, seq=self._last.seq), []
         try:
             request = msgspec.json.decode(body, type=AnyRequest)
             if isinstance(request, CatchUp):

@@ -53,10 +53,6 @@ class Publish(Stage[Report, Published]):
                 state.not_stored = 0
         _note_losses(message, state.not_stored)
         encoded = self._store(self._log, message) if self._log else None
-        if self._log and self._room_for_crops:
-            with suppress(OSError):  # pictures are the first thing to give up
-                for defect_id, picture in message.pictures:
-                    write_crop(self._log.folder, defect_id, picture)
         if encoded is None and self._log:
             state.not_stored += len(message.events)
             _note_losses(message, state.not_stored)
@@ -81,6 +77,10 @@ class Publish(Stage[Report, Published]):
                 free_mb = shutil.disk_usage(log.folder).free >> 20
                 self._room_for_crops = self._config.store.crops and free_mb > self._config.store.min_free_mb // 2
                 self._reserve.renew(free_mb)
+        if self._room_for_crops:  # before the events, so that no kill leaves a stored defect without its picture
+            with suppress(OSError):  # pictures are the first thing to give up
+                for defect_id, picture in report.pictures:
+                    write_crop(log.folder, defect_id, picture)
         if not report.events and not due:
             return []
         started = next((event for event in report.events if isinstance(event, CoilStarted)), None)

@@ -16,6 +16,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import psutil
@@ -75,7 +76,8 @@ class Campaign(ExitStack):
             stored = [json.loads(body) for (body,) in db.execute("SELECT body FROM events ORDER BY seq")]
         assert [event["seq"] for event in stored] == list(range(1, len(stored) + 1))
         wait_until(lambda: read_lines(self.folder / "heard.jsonl")[-1] == stored[-1], 30)
-        assert [event for event in read_lines(self.folder / "heard.jsonl") if event["durable"]] == stored
+        heard = [event for event in read_lines(self.folder / "heard.jsonl") if event["durable"]]
+        assert heard == stored, next(pair for pair in zip_longest(heard, stored) if pair[0] != pair[1])
         for name, *facts in played:
             passing = [event for event in read_lines(self.folder / f"{name}.jsonl") if not event["durable"]]
             self.check([event for event in stored + passing if event["coil"] == name], *facts)

@@ -5,7 +5,8 @@ import json
 import logging
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -54,17 +55,28 @@ def run(args: argparse.Namespace) -> int:
                     if health != (health := describe(event)):
                         log.info("%s", health)
                     continue
-                # Printing and keeping the place go together, or a restart would repeat the event.
-                signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-                print(json.dumps(event) if as_json else f"{event['time']}  {describe(event)}", flush=True)
-                if args.cursor:
-                    draft = args.cursor.with_name(f"{args.cursor.name}.new")
-                    draft.write_bytes(msgspec.json.encode(Cursor(stream=client.stream, seq=client.seq)))
-                    draft.replace(args.cursor)
-                signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGTERM})
+                with _uninterrupted():  # or a restart would repeat the event
+                    print(json.dumps(event) if as_json else f"{event['time']}  {describe(event)}", flush=True)
+                    if args.cursor:
+                        draft = args.cursor.with_name(f"{args.cursor.name}.new")
+                        draft.write_bytes(msgspec.json.encode(Cursor(stream=client.stream, seq=client.seq)))
+                        draft.replace(args.cursor)
                 if args.once and event["type"] == "coil_end":
                     return 0
             # Silence is not good news.
             if health != (health := f"no heartbeat from {args.endpoint}; waiting"):
                 log.warning("%s", health)
     return 0
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off SIGINT and SIGTERM. A signal mask would not do, as a library's thread could take the signal."""
+    caught: list[int] = []
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda number, _: caught.append(number))
+    yield
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
+    if caught:
+        raise KeyboardInterrupt
