@@ -1,8 +1,9 @@
 """The events that users see. Their JSON form and its schema both come from these classes."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, json
 
 from stripscan.pipeline.stage import Message
 from stripscan.stages.messages import GapCause, Picture, Range
@@ -154,6 +155,7 @@ class Heartbeat(Event, tag="heartbeat", kw_only=True):
 
 StoredEvent = Alarm | Defect | GapEvent | Periodic | CoilStarted | CoilEnded
 AnyEvent = StoredEvent | Heartbeat
+_decode = json.Decoder(StoredEvent).decode
 
 
 class Report(Message, kw_only=True):
@@ -165,10 +167,15 @@ class Report(Message, kw_only=True):
     faults: list[str]
 
 
-class Published(Message, kw_only=True):
+class Published(Message, kw_only=True, dict=True):
     """A Report once it is stored, with each event as its type and JSON."""
 
     events: list[tuple[str, bytes]]
     seq: int
     so_far: CoilEnded | None
     faults: list[str]
+
+    @cached_property
+    def decoded(self) -> list[StoredEvent]:
+        """The events as objects, which all their readers share."""
+        return [_decode(body) for _, body in self.events]

@@ -7,12 +7,11 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import msgspec
 from msgspec import structs
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.config import Config
-from stripscan.stages.events import CoilStarted, Periodic, Published, StoredEvent
+from stripscan.stages.events import CoilStarted, Periodic, Published
 from stripscan.stages.join.lane import Down, Item, Start
 from stripscan.stages.join.settings import MAX_LANES
 from stripscan.stages.messages import CoilStart
@@ -25,7 +24,6 @@ log = logging.getLogger(__name__)
 
 RETRY_S = 5
 SCALE_TOLERANCE = 0.02
-_decode = msgspec.json.Decoder(StoredEvent).decode
 
 
 def lane_configs(line: Config) -> list[Config]:
@@ -160,7 +158,7 @@ class LaneRunner:
 
     def _pass_on(self, batch: Published, number: int) -> int:
         items: list[Item] = []
-        for event in (_decode(body) for _, body in batch.events):
+        for event in batch.decoded:
             if isinstance(event, CoilStarted):
                 if self.failure:
                     log.info("the lane %r is back", self.config.camera.name)

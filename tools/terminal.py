@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from msgspec import to_builtins
+
 from stripscan.stages.recipe import SEVERITIES
 
 if TYPE_CHECKING:
@@ -112,5 +114,6 @@ def _render(session: "Session") -> "RenderableType":
     counts = ", ".join(f"{tally.by_severity[severity]:,} {severity}" for severity in reversed(SEVERITIES))
     lines += [table, Text(f"Defects: {counts}", "bold")]
     for severity in reversed(SEVERITIES):
-        lines += [Text(describe(event), STYLES[severity], no_wrap=True) for event in list(tally.latest[severity])]
+        latest = to_builtins(list(tally.latest[severity]))
+        lines += [Text(describe(event), STYLES[severity], no_wrap=True) for event in latest]
     return Group(*lines)

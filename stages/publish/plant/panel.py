@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from stripscan.pipeline.errors import UserError
-from stripscan.stages.events import Alarm, CoilEnded, Defect, Published, Sighting
+from stripscan.stages.events import Alarm, CoilEnded, CoilStarted, Defect, GapEvent, Published, Sighting
 from stripscan.stages.messages import RECIPE_REFUSED
 from stripscan.stages.naming import unnamed_coil
 from stripscan.stages.publish.plant.tags import FAULTS, GRADES, INPUTS, SIDES, Values, Write
@@ -25,7 +25,6 @@ GAP_SHOWN_S = 1.0  # a gap may be over before it is known, and a PLC that polls 
 SPEED_TOLERANCE = 0.02
 MAX_SPEED_M_S = 100
 _STORE_FAULTS = {"store_failing": "store", "disk_full": "store"}
-_decode = msgspec.json.Decoder(Alarm | Defect | CoilEnded).decode
 
 Obey = Callable[[StartCoil, list[str]], None]  # takes an order and its coil's faults, or raises UserError
 Speed = Callable[[], float | None]  # in m/s, at which the scale is right; None if the speed has no bearing on it
@@ -82,13 +81,13 @@ class Panel:
 
     def add(self, batch: Published) -> None:
         with self._lock:
-            for kind, body in batch.events:
-                if kind == "gap":
+            for event in batch.decoded:
+                if isinstance(event, GapEvent):
                     self._gap_s = time.monotonic()
-                elif kind == "coil_start":
+                elif isinstance(event, CoilStarted):
                     self._coils += 1
-                elif kind in ("alarm", "defect", "coil_end"):
-                    self._note(_decode(body))
+                elif isinstance(event, Alarm | Defect | CoilEnded):
+                    self._note(event)
             before, now = self._coil, batch.so_far
             if before and now and now.rows_uninspected > before.rows_uninspected:  # too young to be announced
                 self._gap_s = time.monotonic()
