@@ -72,6 +72,8 @@ def main(argv: list[str] | None = None) -> int:
         return 141
     except UserError as error:
         message = str(error)
+    except MemoryError:
+        message = "there is not enough memory for this input; free some, or give smaller pictures"
     except OSError as error:
         message = f"{error.filename or 'error'}: {error.strerror or error}; check the path, permissions and free space"
     if logs.structured():

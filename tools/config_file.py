@@ -5,8 +5,10 @@ import math
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
+from functools import reduce
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -21,8 +23,9 @@ from stripscan.stages.detect.settings import DetectorSettings
 from stripscan.stages.join.settings import OWN_SECTIONS, LaneSettings
 from stripscan.stages.publish.settings import DEFAULT_CONSOLE, OutputSettings
 from stripscan.stages.recipe import Recipe
+from stripscan.stages.text import read_text
 
-MAX_BYTES = 8 << 20  # a calibration of the widest sensor takes under 1 MB
+MAX_DEPTH = 16  # of keys; real ones have at most four parts
 Table = dict[str, Any]
 
 # flag: (key, metavar or the value that a bare flag sets, help)
@@ -142,18 +145,7 @@ def _file_layer(name: str | Path) -> tuple[str, Table]:
         if str(path.parent) not in (".", "configs") or path.stem not in presets:
             raise UserError(f"there is no config file {name}; check the path, or name a preset: {', '.join(presets)}")
         path = presets[path.stem]
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise UserError(f"{name} is over {MAX_BYTES >> 20} MB, too large for a config; check the path")
-        table = tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise UserError(f"cannot read {name} ({error.strerror}); check its permissions") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"{name} is not UTF-8 text; save it as UTF-8") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UserError(f"{name} is not valid TOML: {error}") from error
+    table = _parse(read_text(path), str(name))
     lanes = [lane for lane in table["lanes"] if isinstance(lane, dict)] if isinstance(table.get("lanes"), list) else []
     places = [(part.get(key.split(".")[0]), key.split(".")[1]) for part in (table, *lanes) for key in PATH_KEYS]
     places += [place for lane in lanes for place in ((lane, "config"), (lane.get("source"), "path"))]
@@ -163,13 +155,38 @@ def _file_layer(name: str | Path) -> tuple[str, Table]:
     return str(name), table
 
 
+def _parse(text: str, name: str) -> Table:
+    try:
+        if re.search(r"""(?:\.[\w"' \t-]++){200}""", text):  # tomllib would take minutes over one very long key
+            raise RecursionError
+        table = tomllib.loads(text)
+    except RecursionError:
+        raise UserError(f"{name} is nested too deeply to be a config; check the path") from None
+    except ValueError as error:
+        raise UserError(f"{name} is not valid TOML: {error}; {_cure(text, str(error))}") from None
+    if not table:
+        raise UserError(f"{name} sets nothing, so it may be cut short; restore it, or leave it out")
+    return table
+
+
+def _cure(text: str, error: str) -> str:
+    """Name what an editor does not show, such as the no-break spaces and curly quotes of pasted text."""
+    if place := re.search(r"line (\d+), column (\d+)", error):
+        rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+        if not rest[:1].isascii():
+            return f"retype the {unicodedata.name(rest[0], 'character').lower()} there"
+    if "\\" in text and re.search("Unescaped|hex value", error):
+        return "write a path with / between its parts"
+    return "correct it there"
+
+
 def _text_layer(origin: str, key: str, text: str) -> tuple[str, Table]:
     """Text is read as TOML, unless the key takes text as it is: the coil 0042 is not the number 42."""
     kinds = _kinds_at(key.split("."))
     if not any(isinstance(kind, inspect.StrType) for kind in kinds) or text[:1] == text[-1:] == '"':
         try:
             return origin, _nest(key, tomllib.loads(f"value = {text}")["value"])
-        except tomllib.TOMLDecodeError:
+        except (ValueError, RecursionError):
             pass  # a bare word
     return origin, _nest(key, text)
 
@@ -226,6 +243,8 @@ def _explain(error: str, layers: list[tuple[str, Table]]) -> str:
     else:
         problem = problem.replace("`object`", "a table").replace(" | null", "").replace("`", "")
         message = f"{key}: {problem[0].lower()}{problem[1:]}"
+        if re.fullmatch(r"Expected (int|float|bool), got str", problem):
+            message += "; write it without quotes or a unit, as in 0.25, 12 or true"
     return f"{max(reversed(layers), key=lambda layer: _depth(layer[1], path))[0]}: {message}"
 
 
@@ -256,7 +275,9 @@ def _flatten(kind: inspect.Type) -> list[inspect.Type]:
 
 def _unusable(value: Any, key: str = "") -> Iterator[str]:
     """What has the right type, but could not be stored or published."""
-    if isinstance(value, dict):
+    if key.count(".") >= MAX_DEPTH:
+        yield f"{key} has too many parts to be a key; check it"
+    elif isinstance(value, dict):
         for name, inner in value.items():
             yield from _unusable(inner, f"{key}.{name}".lstrip("."))
     elif isinstance(value, list):
@@ -264,6 +285,8 @@ def _unusable(value: Any, key: str = "") -> Iterator[str]:
             yield from _unusable(inner, key)
     elif isinstance(value, float) and math.isinf(value):
         yield f"{key} is infinite; give a number"
+    elif isinstance(value, int) and value.bit_length() > 63:
+        yield f"{key} does not fit in 64 bits; give a smaller number"
     elif isinstance(value, str) and re.search("[\ud800-\udfff]", value):
         yield f"{key} is {value!a}, which is not UTF-8; rename it"
 
@@ -274,8 +297,8 @@ def _depth(table: Any, path: list[str]) -> int:
 
 
 def _nest(key: str, value: Any) -> Table:
-    name, dot, rest = key.partition(".")
-    return {name: _nest(rest, value) if dot else value}
+    *sections, name = key.split(".")
+    return reduce(lambda table, section: {section: table}, reversed(sections), {name: value})
 
 
 def _merge(below: Table, above: Table) -> Table:

@@ -15,6 +15,7 @@ from stripscan.stages.acquire.bands import WHITES
 from stripscan.stages.acquire.images import list_images, read_image
 from stripscan.stages.detect.example import Example
 from stripscan.stages.messages import TILE
+from stripscan.stages.text import read_text
 from stripscan.tools.masks import PAINTED, read_mask
 
 MAX_CLASSES, MAX_NAME = 254, 100
@@ -113,16 +114,19 @@ def _pairs(folder: Path) -> list[tuple[Path, Path]]:
 def _class_names(path: Path) -> tuple[str, ...]:
     if not path.is_file():
         return ()
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            names = tuple(line.strip() for line in file.read(1 << 20).rstrip().splitlines())
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    if len(names) > MAX_CLASSES or not all(0 < len(name) <= MAX_NAME and name.isprintable() for name in names):
-        raise UserError(f"{path} needs one name on each line: at most {MAX_CLASSES}, of 1 to {MAX_NAME} characters")
+    names = tuple(" ".join(line.split()) for line in read_text(path).rstrip().splitlines())
+    if len(names) > MAX_CLASSES:
+        raise UserError(f"{path} has {len(names)} lines; name at most {MAX_CLASSES} classes")
+    for number, name in enumerate(names, 1):
+        # Skipping a blank line or a comment, or counting it, could each put every later name on the wrong class.
+        if not (0 < len(name) <= MAX_NAME and name.isprintable()) or name.startswith(("#", "```")):
+            raise UserError(
+                f"{path}: line {number} is not a class name; give one name on each line, of 1 to {MAX_NAME} "
+                "characters, and nothing else"
+            )
     if len(set(names)) < len(names) or "unknown" in names:
         raise UserError(f'{path} repeats a name or uses "unknown", which the detector keeps for itself; rename it')
-    if names and names[0].strip("_").lower() == "background":
+    if names[0].strip("_").lower() == "background":
         raise UserError(f"{path} starts with the background, but line 1 names mask value 1; remove that line")
     return names
 

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import os
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,11 +17,11 @@ from stripscan.pipeline.errors import UserError
 from stripscan.stages.acquire.frames import Frame, Pause
 from stripscan.stages.messages import RECIPE_REFUSED, CoilEnd, CoilStart, Gap, GapCause
 from stripscan.stages.recipe import Recipe
+from stripscan.stages.text import read_text
 
 VERSION = 1
 MANIFEST = "recording.json"
 CHUNK_SUFFIX = ".rows"
-MAX_MANIFEST_BYTES = 2**20
 MAGIC = b"\x89SSR"
 HEAD = struct.Struct("<4sII")  # the magic, then the length and the CRC-32 of the JSON that follows
 MAX_JSON_BYTES = 4096
@@ -135,14 +136,15 @@ def _missing(rows: int, what: str) -> Gap:
 
 def _read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
+    if not os.path.lexists(path):
+        raise UserError(f"{path} is missing; copy the whole recording again")
+    text = read_text(path)
     try:
-        with path.open("rb") as file:
-            text = file.read(MAX_MANIFEST_BYTES)
         if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
             raise UserError(f"{folder} is a recording of version {version}, not {VERSION}; use a newer stripscan")
         return msgspec.json.decode(text, type=Manifest)
-    except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise UserError(f"{path} is missing or damaged ({error}); copy the whole recording again") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UserError(f"{path} is damaged ({error}); copy the whole recording again") from None
 
 
 def _read_chunk(path: Path) -> Iterator[tuple[Record, np.ndarray | None]]:

@@ -4,13 +4,19 @@
 import os
 import re
 import shutil
+import struct
+from contextlib import suppress
 from pathlib import Path
 
 import zmq
 import zmq.auth
 from zmq.auth.thread import ThreadAuthenticator
+from zmq.utils import z85
 
 from stripscan.pipeline.errors import UserError
+from stripscan.stages.text import read_text
+
+_CURE = "copy it again, or make keys with `stripscan keys`"
 
 
 def add_client(folder: Path, name: str) -> Path:
@@ -36,27 +42,37 @@ def add_client(folder: Path, name: str) -> Path:
 
 def guard(context: "zmq.Context[zmq.Socket[bytes]]", folder: Path) -> ThreadAuthenticator:
     """Admit only the folder's clients to the context's sockets, once `secure_server` is applied to them."""
-    if not any((folder / "clients").glob("*.key")):
+    admitted = [_key(path, "public") for path in (folder / "clients").glob("[!.]*.key")]
+    if not admitted:
         raise UserError(f"{folder} admits no client; make keys with `stripscan keys {folder}`")
     authenticator = ThreadAuthenticator(context)
+    # Not `configure_curve`, which locks every client out, and carries on, if one file is unreadable.
+    authenticator.certs["*"] = dict.fromkeys(admitted, True)
     authenticator.start()
-    authenticator.configure_curve(location=folder / "clients")
     return authenticator
 
 
 def secure_server(socket: "zmq.Socket[bytes]", folder: Path) -> None:
-    socket.curve_publickey, socket.curve_secretkey = _load(folder / "server.key_secret")
+    socket.curve_publickey, socket.curve_secretkey = _pair(folder / "server.key_secret")
     socket.curve_server = True
 
 
 def secure_client(socket: "zmq.Socket[bytes]", folder: Path) -> None:
-    socket.curve_publickey, socket.curve_secretkey = _load(folder / "client.key_secret")
-    socket.curve_serverkey = _load(folder / "server.key")[0]
+    socket.curve_publickey, socket.curve_secretkey = _pair(folder / "client.key_secret")
+    socket.curve_serverkey = _key(folder / "server.key", "public")
 
 
-def _load(path: Path) -> tuple[bytes, bytes]:
-    try:
-        public, secret = zmq.auth.load_certificate(path)
-    except (OSError, ValueError) as error:
-        raise UserError(f"cannot read the key {path}; make keys with `stripscan keys`") from error
-    return public, secret or b""
+def _pair(path: Path) -> tuple[bytes, bytes]:
+    public, secret = _key(path, "public"), _key(path, "secret")
+    if zmq.curve_public(secret) != public:
+        raise UserError(f"the two keys in {path} are not a pair; {_CURE}")
+    return public, secret
+
+
+def _key(path: Path, kind: str) -> bytes:
+    if not os.path.lexists(path):
+        raise UserError(f"there is no key {path}; {_CURE}")
+    if found := re.search(rf'^[^\S\n]*{kind}-key\s*=\s*"(.{{40}})"', read_text(path), re.MULTILINE):
+        with suppress(KeyError, ValueError, struct.error):
+            return bytes(z85.encode(z85.decode(found[1])))
+    raise UserError(f"{path} holds no whole {kind} key; {_CURE}")

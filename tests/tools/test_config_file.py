@@ -4,7 +4,7 @@ import pytest
 
 from stripscan.pipeline.errors import UserError
 from stripscan.tools.cli import parse
-from stripscan.tools.config_file import MAX_BYTES, config_from_arguments, load_config
+from stripscan.tools.config_file import config_from_arguments, load_config
 
 PRESETS = sorted((Path(__file__).parents[2] / "configs").glob("*.toml"))
 
@@ -28,25 +28,27 @@ def test_every_preset_loads_by_name_and_changes_something(preset):
         ("[recipe]\nmm_per_col = inf", "recipe.mm_per_col"),
         ("[recipe]\nmin_area_mm2 = 4", "need the scale"),
         ("[recipe]\nmm_per_col = 0,2", "line 2"),
-        ("#" * (MAX_BYTES + 1), "too large"),
+        ("[recipe]\nmm_per_col = '0.2'", "got str; write it without quotes"),
+        ("[recipe]\nname\u00a0= 'a'", "retype the no-break space there"),
+        ("[recipe]\nname = \u201ca\u201d", "retype the left double quotation mark there"),
+        ('store.dir = "data\\mill"', "write a path with /"),
+        ("", "is empty"),
+        ("# Written by `stripscan calibrate`.\n# Learnt fr", "sets nothing"),
+        ("[recipe]\n" + "\0" * 99, "zero bytes"),
+        ("a." * 10**6 + "a = 1", "nested too deeply"),
+        ("a = " + "[" * 10**4, "nested too deeply"),
+        ("a." * 99 + "a = 1", "too many parts"),
+        ("track.blocked_px = " + "9" * 30, "64 bits"),
+        ("track.blocked_px = " + "9" * 5000, "not valid TOML"),
     ],
-    ids=range(12),
+    ids=range(23),
 )
 def test_a_mistake_names_the_file_the_key_and_the_nearest_choice(tmp_path, text, expected):
-    (tmp_path / "line.toml").write_text(text)
+    (tmp_path / "line.toml").write_text(text, "utf-8")
     with pytest.raises(UserError) as refusal:
         load_config("one-process", tmp_path / "line.toml", "process-per-stage")
     assert str(refusal.value).startswith(str(tmp_path / "line.toml"))
     assert expected in str(refusal.value)
-
-
-def test_a_file_from_notepad_reads_the_same(tmp_path):
-    text = "[recipe]\r\nname = 'Weißblech'\r\n"
-    (tmp_path / "a.toml").write_text(text, "utf-8-sig", newline="")
-    assert load_config(tmp_path / "a.toml").recipe.name == "Weißblech"
-    (tmp_path / "a.toml").write_text(text, "utf-16")
-    with pytest.raises(UserError, match="save it as UTF-8"):
-        load_config(tmp_path / "a.toml")
 
 
 def test_flags_beat_set_which_beats_files_and_paths_start_from_the_file(tmp_path):

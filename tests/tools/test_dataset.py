@@ -124,6 +124,7 @@ def test_depth_and_colour_are_kept(tmp_path):
         ({"a.jpg": LABELS}, None, "a.jpg holds class numbers"),
         ({"a.png": WHITE, "a.bmp": WHITE}, None, "several files called a"),
         ({"a.png": LABELS}, b"pit\n\ndent\n", "one name on each line"),
+        ({"a.png": LABELS}, b"# our classes\npit\ndent\n", "line 1 is not a class name"),
         ({"a.png": LABELS}, b"pit\npit\n", "repeats a name"),
         ({"a.png": LABELS}, b"_background_\npit\ndent\n", "remove that line"),
         ({"a.png": LABELS}, "pit\ndent\n".encode("utf-16"), "UTF-8"),

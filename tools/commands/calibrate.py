@@ -12,6 +12,7 @@ import tomli_w
 from stripscan.pipeline.errors import RestartRequest, UserError
 from stripscan.stages.config import Config
 from stripscan.stages.messages import TILE, Band, Gap
+from stripscan.stages.text import read_text
 from stripscan.tools.config_file import add_config_arguments, config_from_arguments
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
         raise UserError(f"--rows is {args.rows}; give at least {TILE}")
     if args.out.is_dir() or not args.out.parent.is_dir():
         raise UserError(f"cannot write {args.out}; name a file in a folder that exists")
-    if args.out.exists() and not args.out.read_bytes().startswith(_HEADER.encode()) and args.out.stat().st_size:
+    if args.out.exists() and args.out.stat().st_size and not _is_calibration(args.out):
         raise UserError(f"{args.out} exists and is not a calibration; choose another name, or delete it")
     config = config_from_arguments(args, {"source.path": args.source})
 
@@ -52,6 +53,13 @@ def run(args: argparse.Namespace) -> int:
     partial.replace(args.out)
     print(*report, f"Wrote {args.out}; use it with --config {args.out}", sep="\n")
     return 0
+
+
+def _is_calibration(path: Path) -> bool:
+    try:
+        return read_text(path).startswith(_HEADER.rstrip())
+    except UserError:
+        return False
 
 
 def _bands(config: Config, rows: int) -> Iterator[Band]:

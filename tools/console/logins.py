@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from stripscan.pipeline.errors import UserError
+from stripscan.stages.text import read_text
 
 FILE = "logins.json"
 MIN_PASSWORD = 8
@@ -41,10 +42,8 @@ class Logins:
 
     def read(self) -> Book:
         try:
-            return msgspec.json.decode(self._path.read_bytes(), type=Book)
-        except FileNotFoundError:
-            return Book()
-        except (OSError, msgspec.DecodeError) as error:
+            return msgspec.json.decode(read_text(self._path), type=Book) if self._path.exists() else Book()
+        except (OSError, msgspec.DecodeError, RecursionError) as error:
             raise UserError(f"cannot read {self._path} ({error}); mend it, or delete it and add the users") from error
 
     def add(self, user: str, password: str) -> None:

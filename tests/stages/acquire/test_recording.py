@@ -217,7 +217,7 @@ def test_an_absurd_record_with_a_right_checksum_is_damage(tmp_path, record):
 @pytest.mark.parametrize(
     ("manifest", "message"),
     [
-        (None, "missing or damaged"),
+        (None, "is missing"),
         ("{", "damaged"),
         ("[" * 10**5, "damaged"),
         (json.dumps({"version": 2}), "version 2"),
