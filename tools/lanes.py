@@ -4,16 +4,22 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
 from stripscan.pipeline.errors import UserError
+from stripscan.pipeline.graph import Graph
+from stripscan.pipeline.stage import Message
 from stripscan.stages.config import Config
 from stripscan.stages.events import CoilStarted, Periodic, Published
+from stripscan.stages.graph import GRAPH
 from stripscan.stages.join.lane import Down, Item, Start
 from stripscan.stages.join.settings import MAX_LANES
+from stripscan.stages.join.soundings import Soundings
 from stripscan.stages.messages import CoilStart
 from stripscan.stages.publish.requests import EndCoil, StartCoil
 from stripscan.stages.publish.settings import OutputSettings, StoreSettings
@@ -67,7 +73,27 @@ def _check(config: Config, first: Config, paths: list[str]) -> None:
             raise UserError(f"the lanes {first.camera.name!r} and {name!r} differ in {key}; give all the same scale")
 
 
+def _sounded(graph: Graph) -> Graph:
+    source, *middle, sink = graph.nodes
+    source = replace(source, path="stripscan.stages.join.source:SoundedLive", gives=(*source.gives, Soundings))
+    return replace(graph, nodes=(source, *middle, replace(sink, gives=(*sink.gives, Soundings))))
+
+
 class LaneSession(Session):
+    """``tell`` is given a camera's soundings, in their place among the batches."""
+
+    def __init__(self, config: Config, tell: Callable[[list[Item]], None]) -> None:
+        self.graph, self._tell = _sounded(GRAPH) if config.source.live else GRAPH, tell
+        super().__init__(config)
+
+    def _messages(self) -> Generator[Message, None, None]:
+        with closing(super()._messages()) as messages:
+            for message in messages:
+                if isinstance(message, Soundings):
+                    self._tell([message])
+                else:
+                    yield message
+
     def _retain(self, folder: Path) -> None:
         """The line does that for the whole store."""
 
@@ -138,7 +164,8 @@ class LaneRunner:
             if self._stopping.is_set():
                 return
             source = structs.replace(self.config.source, coil=self._coil)
-            self.session = session = LaneSession(structs.replace(self.config, source=source, recipe=self.recipe))
+            config = structs.replace(self.config, source=source, recipe=self.recipe)
+            self.session = session = LaneSession(config, self._tell)
             number = self._number
         session.control.may_start = self._is_awaited
         try:

@@ -27,7 +27,6 @@ from stripscan.tools.session import Session
 
 TICK_S = 0.05
 BACKLOG = 256  # spans between the lanes and the joiner
-TRANSIT_S = 1.0  # for rows to pass through a lane's stages, after its camera's backlog
 MAX_LEAD_ROWS = 10_000  # of one file over another, which bounds what the joiner must remember
 
 
@@ -66,9 +65,8 @@ class Line(Session):
 
     def _messages(self) -> Generator[Message, None, None]:
         config, runners = self.config, self._runners
-        patience_s = TRANSIT_S + max(runner.config.camera.backlog_s for runner in runners)
         live, slack_rows = config.source.live, config.join.slack_rows
-        joiner = Joiner(Layout(config.camera.name, config.lanes, slack_rows, live, self._pictures, patience_s))
+        joiner = Joiner(Layout(config.camera.name, config.lanes, slack_rows, live, self._pictures))
         with ExitStack() as stack:
             publish = Publish(config)
             stack.callback(publish.close)

@@ -28,7 +28,6 @@ class Layout(NamedTuple):
     slack_rows: int
     live: bool
     pictures: Callable[[str], list[Picture]]  # of a lane's defect, by its id
-    patience_s: float = 0  # how long rows may take from a camera to the joiner
 
 
 class JoinedCoil:

@@ -12,12 +12,14 @@ from msgspec import structs
 from stripscan.stages.events import CoilEnded, CoilStarted, GapEvent, Report, Sighting
 from stripscan.stages.join.coil import JoinedCoil, Layout
 from stripscan.stages.join.lane import Down, Item, Lane, Start
+from stripscan.stages.join.soundings import Soundings, proven_lags
 
-BEHIND = "this camera gave fewer rows than the others; check its trigger, and join.slack_rows"
+BEHIND = "this camera gave fewer rows than the others; check its trigger, and start with the line at rest"
+WATCH_EVERY_S = 0.2
 
 
 class Joiner:
-    """Live lanes are told of a coil's start at one moment, so each start also brings them into step."""
+    """A lane's count runs on through a coil's start, wherever it cut. Only one that is proved behind is moved up."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -28,8 +30,7 @@ class Joiner:
         self._held: list[tuple[Lane, Sighting | GapEvent, int]] = []
         self._interrupted = False
         self._reports: list[Report] = []
-        self._moments: deque[tuple[float, int]] = deque()  # the foremost lane's, each with its time
-        self._overdue = 0  # the moment that every lane should have reached by now
+        self._watch_s = 0.0
 
     def add(self, index: int, items: Iterable[Item]) -> None:
         """Take what a lane has said, in its order. A span's totals follow its events."""
@@ -52,21 +53,18 @@ class Joiner:
     def watch(self, now_s: float) -> list[str]:
         """A fault for each camera that has fallen behind. One that has lost its trigger looks to its own pipeline
         like a stopped line, and only the others can tell."""
-        if not self._layout.live or not (running := [lane for lane in self._lanes if lane.running]):
-            return []
-        self._moments.append((now_s, max(lane.moment for lane in running)))
-        while self._moments and self._moments[0][0] <= now_s - self._layout.patience_s:
-            self._overdue = self._moments.popleft()[1]
-        for lane in running:
-            lane.behind = not lane.in_gap and self._overdue - lane.moment > self._layout.slack_rows
-        return [f"gap:behind@{lane.name}" for lane in running if lane.behind]
+        if now_s >= self._watch_s:
+            self._watch_s, lags = now_s + WATCH_EVERY_S, self._lags()
+            for lane in self._lanes:
+                lane.behind = lane in lags and not lane.blind
+        return [f"gap:behind@{lane.name}" for lane in self._lanes if lane.behind]
 
     def finish(self) -> list[Report]:
         """End the last coil, once every lane is down."""
         if self._coil:
             # Cameras are never stopped at the same row, so their coil ends where the first of them stopped seeing.
-            cameras = self._lanes if self._layout.live else []
-            seeing = [lane.reached for lane in cameras if not lane.ends_in_gap and not lane.behind]
+            cameras, lags = self._lanes if self._layout.live else [], self._lags()
+            seeing = [lane.reached for lane in cameras if not lane.ends_in_gap and lane not in lags]
             end = max(min(seeing, default=self._front), self._coil.least_end)
             self._end_coil(self._coil, end, interrupted=self._interrupted)
         return self.take_reports()
@@ -74,6 +72,11 @@ class Joiner:
     @property
     def _front(self) -> int:
         return max(lane.reached for lane in self._lanes)
+
+    def _lags(self) -> dict[Lane, int]:
+        """The rows that each lane lacks, where that is more than the slack."""
+        lags = zip(self._lanes, proven_lags([lane.soundings for lane in self._lanes]), strict=True)
+        return {lane: rows for lane, rows in lags if rows > self._layout.slack_rows}
 
     def _read(self) -> bool:
         """Work through each lane's inbox, up to a coil that the line has not begun."""
@@ -85,6 +88,8 @@ class Joiner:
                     self._start(lane, lane.reached if lane.running else self._place_of(lane))
                 elif isinstance(item, Down):
                     self._lose(lane, item.failure)
+                elif isinstance(item, Soundings):
+                    lane.sound(item)
                 elif isinstance(item, CoilEnded):
                     assert self._coil
                     self._coil.add_progress(lane, lane.totals, item)
@@ -105,23 +110,37 @@ class Joiner:
         starts = {lane: start for lane in self._lanes if (start := lane.next_start)}
         if not starts or not all(lane in starts or lane.down for lane in self._lanes):
             return False
-        self._number = min(start.number for start in starts.values())
-        starts = {lane: start for lane, start in starts.items() if start.number == self._number}
+        number = min(start.number for start in starts.values())
+        starts = {lane: start for lane, start in starts.items() if start.number == number}
+        if (positions := self._resumptions([lane for lane in starts if lane.running])) is None:
+            return False
+        self._number = number
         faults = sorted({fault for start in starts.values() for fault in start.event.faults})
         event = structs.replace(next(iter(starts.values())).event, faults=faults)
-        cutting = [lane for lane in starts if lane.running]
-        moment = max((lane.moment for lane in cutting), default=0)
-        for lane in cutting:
+        for lane, position in positions.items():
             lane.inbox.popleft()
-            due = moment + lane.settings.row_offset
-            adrift = self._layout.live and due - lane.reached > self._layout.slack_rows
-            self._start(lane, due if adrift else lane.reached)
+            self._start(lane, position)
             lane.estimated = False
         if self._coil:
             self._boundaries.append((self._front, event))
         else:
             self._begin_coil(0, event, [])
         return True
+
+    def _resumptions(self, cutting: list[Lane]) -> dict[Lane, int] | None:
+        """Where each lane's next coil begins, or None if that cannot be told yet."""
+        moment, lags, positions = max((lane.moment for lane in cutting), default=0), self._lags(), {}
+        for lane in cutting:
+            rows = 0
+            if lane.away:
+                rows = moment - lane.moment
+            elif lane in lags:
+                # If it lost frames just now, it is about to declare them itself, and they must not count twice.
+                if (news := next((item for item in lane.inbox if isinstance(item, Soundings | Down)), None)) is None:
+                    return None
+                rows = 0 if isinstance(news, Soundings) and news.afresh else lags[lane]
+            positions[lane] = lane.reached + rows
+        return positions
 
     def _pass_boundary(self) -> bool:
         if not self._coil or not self._boundaries:

@@ -8,10 +8,12 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 from msgspec import structs
 
 from stripscan.stages.events import CoilEnded, CoilStarted, GapEvent, Placed, Sighting
 from stripscan.stages.join.settings import LaneSettings
+from stripscan.stages.join.soundings import NONE, Soundings, extended
 from stripscan.stages.messages import MAX_WIDTH, GapCause, Range
 
 AnyPlaced = TypeVar("AnyPlaced", bound=Placed)
@@ -31,7 +33,7 @@ class Down(NamedTuple):
 
 
 #: A CoilEnded is its coil's totals, final or so far.
-Item = Start | Down | Sighting | GapEvent | CoilEnded
+Item = Start | Down | Sighting | GapEvent | CoilEnded | Soundings
 
 
 @dataclass(eq=False)
@@ -48,7 +50,8 @@ class Lane:
     reported_gap_rows: int = 0
     gap: GapEvent | None = None  # the latest
     estimated: bool = False  # its base is a guess
-    behind: bool = False  # by more than its pipeline's delay explains
+    soundings: np.ndarray = field(default_factory=NONE.copy)  # with moments for rows
+    behind: bool = False  # by more than the slack
     made_gaps: int = 0
 
     @property
@@ -90,10 +93,19 @@ class Lane:
     def ends_in_gap(self) -> bool:
         return self.gap is not None and self.gap.rows[1] >= self.reached
 
+    @property
+    def away(self) -> bool:
+        """Its camera is offline, so it cannot count."""
+        return self.running and self.ends_in_gap and self.gap is not None and self.gap.cause == "camera_offline"
+
+    def sound(self, news: Soundings) -> None:
+        self.soundings = extended(self.soundings, news, self.base - self.settings.row_offset)
+
     def restart_at(self, position: int) -> None:
-        away = self.running and self.gap and self.ends_in_gap and self.gap.cause == "camera_offline"
+        if position != self.reached:
+            self.soundings, self.behind = NONE, False
         uncounted = 0 if self.totals.rows_inspected else self.skipped_rows - (self.began - self.base)
-        self.skipped_rows = uncounted + position - self.reached if away else 0
+        self.skipped_rows = uncounted + position - self.reached if self.away else 0
         self.began, self.base, self.totals, self.reported_gap_rows = position, position, CoilEnded(), 0
 
     def note_leading_gap(self, rows: int) -> None:
@@ -112,7 +124,7 @@ class Lane:
             cols=self.cols((0, self.width) if isinstance(event, GapEvent) else event.cols),
             side=self.settings.side,
             lanes=[self.name],
-            position_estimated=event.position_estimated or self.estimated,
+            position_estimated=event.position_estimated or self.estimated or self.behind,
         )
         if isinstance(event, Sighting) and self.settings.mirror:
             event.from_left_edge_px, event.from_right_edge_px = event.from_right_edge_px, event.from_left_edge_px

@@ -40,6 +40,4 @@ class LaneSettings(Settings, frozen=True):
 class JoinSettings(Settings, frozen=True):
     """How the lanes are joined."""
 
-    slack_rows: Annotated[
-        int, Meta(ge=0, le=5000, description="How far two cameras may disagree on a row; at least a frame's height.")
-    ] = 256
+    slack_rows: Annotated[int, Meta(ge=0, le=5000, description="How far two cameras may disagree on a row.")] = 256

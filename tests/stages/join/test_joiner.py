@@ -13,6 +13,7 @@ from stripscan.stages.join.coverage import Uninspected
 from stripscan.stages.join.joiner import Joiner
 from stripscan.stages.join.lane import Down, Start
 from stripscan.stages.join.settings import LaneSettings
+from stripscan.stages.join.soundings import Soundings
 from stripscan.stages.merge.stage import Merge
 from stripscan.stages.messages import CoilEnd, CoilStart, Findings, Gap, Piece
 from stripscan.stages.recipe import Recipe
@@ -32,8 +33,13 @@ def pieces(lane, boxes, first, last, base):
             yield Piece(rows=rows, cols=cols, area_px=area_px, contrast=-0.1, score=2, head=[cols], tail=[cols])
 
 
-def speech(lane, cuts, boxes=(), gaps=(), failure=None, faults=None):
-    """What a lane's pipeline says, span by span, of coils between these rows of the line. It runs at 1000 rows/s."""
+def sounding(time_ms, rows, afresh=False):
+    return Soundings(entries=[(time_ms * 10**6, time_ms * 10**6, rows, rows)], afresh=afresh)
+
+
+def speech(lane, cuts, boxes=(), gaps=(), failure=None, faults=None, late_rows=None):
+    """What a lane's pipeline says, span by span, of coils between these rows of the line. It runs at 1000 rows/s.
+    With ``late_rows`` it is a camera, which was opened that much after the others."""
     merge, said = Merge(Config()), []
     for number, (base, end) in enumerate(pairwise(cuts)):
         messages = [CoilStart(coil=str(number), recipe=Recipe(), faults=(faults or {}).get(number, []))]
@@ -47,6 +53,8 @@ def speech(lane, cuts, boxes=(), gaps=(), failure=None, faults=None):
         for report in map(merge.process, messages + [CoilEnd()] * (not failure or end != cuts[-1])):
             items = [Start(e, number) if isinstance(e, CoilStarted) else e for e in report.events]
             said.append([item for item in (*items, report.so_far) if item and not isinstance(item, Periodic)])
+            if late_rows is not None and report.so_far:
+                said[-1].append(sounding(base + report.so_far.rows_total + late_rows, report.so_far.rows_total))
     return [*said, [Down(failure)]]
 
 
@@ -136,8 +144,8 @@ def test_cameras_out_of_step_still_alarm_once(seed):
 
 def test_a_coil_start_brings_live_cameras_into_step():
     """The second camera was opened 1000 rows late, and its own rows count from then."""
-    first = speech(PAIR[0], [0, 3000, 6000], [(4000, 4010, 440, 450)])
-    second = speech(PAIR[1], [0, 2000, 5000], [(3000, 3010, 440, 450)])
+    first = speech(PAIR[0], [0, 3000, 6000], [(4000, 4010, 440, 450)], late_rows=0)
+    second = speech(PAIR[1], [0, 2000, 5000], [(3000, 3010, 440, 450)], late_rows=1000)
     before, coil = join(PAIR, [first, second], live=True)
     assert [(gap.rows, gap.lanes) for gap in only(before, GapEvent)] == [((2000, 3000), ["b"])]
     assert (before[-1].rows_total, before[-1].rows_inspected, before[-1].grade) == (3000, 2000, "hold")
@@ -145,18 +153,39 @@ def test_a_coil_start_brings_live_cameras_into_step():
     assert (coil[-1].rows_total, coil[-1].grade) == (3000, "pass")
 
 
-def test_a_camera_that_loses_its_trigger_is_a_fault_and_a_gap_but_a_slow_pipeline_is_not():
-    joiner = Joiner(Layout("line", PAIR, 256, True, lambda _: [], patience_s=2))
+@pytest.mark.parametrize("seed", range(10))
+def test_a_coil_start_that_reaches_the_cameras_far_apart_moves_nothing(seed):
+    draw, boxes = random.Random(seed), [(8000, 8010, 440, 450)]
+    speeches = [speech(lane, [0, draw.randrange(2000, 6000), 9000], boxes, late_rows=0) for lane in PAIR]
+    before, coil = join(PAIR, speeches, seed, live=True)
+    assert [(end.coverage, end.grade) for end in (before[-1], coil[-1])] == [(1, "pass")] * 2
+    assert boxes_of(coil, before[-1].rows_total) == boxes
 
-    def faults_at(now_s, *rows):
-        for index, total in enumerate(rows):
-            joiner.add(index, [CoilEnded(rows_total=total, rows_inspected=total, image_width_px=WIDTH)])
+
+def test_frames_lost_over_a_coil_start_count_once():
+    """The second camera cuts 1000 rows short, and only its next frame shows it the loss."""
+    boxes = [(5000, 5010, 440, 450)]
+    lossy = speech(PAIR[1], [0, 2000, 6000], boxes, gaps=[(2000, 3000)])
+    lossy[10].append(sounding(3000, 2000))
+    lossy[13].append(sounding(3000, 1000, afresh=True))
+    before, coil = join(PAIR, [speech(PAIR[0], [0, 3000, 6000], boxes, late_rows=0), lossy], live=True)
+    assert [(end.rows_total, end.rows_inspected) for end in (before[-1], coil[-1])] == [(3000, 2000), (3000, 3000)]
+    assert boxes_of(coil, 3000) == boxes
+
+
+def test_a_camera_that_loses_its_trigger_is_a_fault_and_a_gap_but_a_slow_pipeline_is_not():
+    joiner = Joiner(Layout("line", PAIR, 256, True, lambda _: []))
+
+    def faults_at(now_s, *lanes):
+        for index, (time_ms, rows) in enumerate(lanes):
+            totals = CoilEnded(rows_total=rows, rows_inspected=rows, image_width_px=WIDTH)
+            joiner.add(index, [totals, sounding(time_ms, rows)])
         return joiner.watch(now_s)
 
     for index in 0, 1:
         joiner.add(index, [Start(CoilStarted(recipe=Recipe()), 0)])
-    assert not any(faults_at(second, 1000 * second, 1000 * (second - 1)) for second in range(1, 6))
-    assert (faults_at(6, 6000, 4000), faults_at(7, 7000, 4000)) == ([], ["gap:behind@b"])
+    assert not faults_at(6, (6000, 6000), (4000, 4000))
+    assert faults_at(7, (7000, 7000), (6000, 4000)) == ["gap:behind@b"]
     for index in 0, 1:
         joiner.add(index, [Down()])
     end = joiner.finish()[0].events[-1]

@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 
 import numpy as np
+import psutil
 import pytest
 import tomli_w
 
@@ -13,7 +14,7 @@ from stripscan.stages.publish.crops import read_crops
 from stripscan.stages.publish.database import connect
 from stripscan.tools.generate import Coil, Planted, match
 from tests.camera import Camera
-from tests.system.plant.support import LIGHT, running, stored
+from tests.system.plant.support import LIGHT, frozen, running, stored
 from tests.system.running import complaint, free_endpoint, of_type, read_lines, stripscan, wait_until
 
 IN_THE_OVERLAP = (
@@ -149,6 +150,42 @@ def test_a_failed_camera_is_a_gap_for_its_lane_alone(tmp_path):
     assert [(e["coil"], e["coverage"]) for e in of_type(stored(store, "top"), "coil_end")] == [(c, 1) for c in ends]
     with closing(connect(store)) as db:
         assert db.execute("SELECT count(*) FROM gaps WHERE open").fetchone() == (0,)
+
+
+def test_a_late_coil_start_holds_nothing_but_a_lost_trigger_does(tmp_path):
+    pixels = Coil(width=400, rows=2000, seed=1, drift=0, wander_px=0).render(0, 2000)
+    top, bottom = (Camera(tmp_path / name, pixels, line_rate_hz=5000, loop=True) for name in "TB")
+    config = write_config(tmp_path, camera_lane("top", top), camera_lane("bottom", bottom, side="bottom"))
+    store, endpoint = tmp_path / "store", free_endpoint()
+    command = ["run", "--config", config, "--out", store, *LIGHT, "--bind", endpoint, "--set=camera.buffer_s=3"]
+    with running(tmp_path, *command) as process, Client(endpoint) as client:
+
+        def reach(coil, rows, fault=None):
+            beats = (e for e in client.events(heartbeats=True, timeout_s=60) if e["type"] == "heartbeat")
+            next(
+                e
+                for e in beats
+                if coil in (None, e["coil"]) and e["rows_total"] > rows and fault in (None, *e["faults"])
+            )
+
+        reach(None, 2000)
+        client.start_coil("before")  # which brings them into step, as each simulator began to move when it was opened
+        reach("before", 1000)
+        children = psutil.Process(process.pid).children()
+        with frozen(next(c for c in children if any(m.path == str(bottom.cti) for m in c.memory_maps()))):
+            client.start_coil("after")
+            time.sleep(0.3)
+        reach("after", 1000)
+        client.start_coil("untriggered")
+        reach("untriggered", 1000)
+        bottom.halt()
+        time.sleep(0.2)
+        bottom.resume()
+        reach("untriggered", 0, "gap:behind@bottom")
+        client.start_coil("last")
+        reach("last", 1000)
+    grades = {end["coil"]: end["grade"] for end in of_type(stored(store, "line"), "coil_end")}
+    assert [grades[coil] for coil in ("before", "after", "untriggered")] == ["pass", "pass", "hold"]
 
 
 def test_a_damaged_file_ends_its_lane_and_fails_the_run(tmp_path):

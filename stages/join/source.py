@@ -1,0 +1,54 @@
+"""The source of a lane with a camera."""
+
+import time
+from collections import deque
+from collections.abc import Iterable
+
+from stripscan.pipeline.stage import Message
+from stripscan.stages.acquire.camera.feed import DRAIN_S, Item
+from stripscan.stages.acquire.live import Live
+from stripscan.stages.config import Config
+from stripscan.stages.join.soundings import KEPT, Soundings
+from stripscan.stages.messages import CoilStart, Gap
+
+SOUND_EVERY_NS = 5_000_000
+TELL_EVERY_S = 0.2
+
+
+class SoundedLive(Live):
+    """Also gives Soundings. They overtake waiting bands, but never the start of their coil."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._entries: deque[tuple[int, int, int, int]] = deque(maxlen=KEPT)
+        self._afresh, self._sound_ns, self._tell_s = True, 0, 0.0
+
+    def read(self) -> Message | None:
+        due = self._entries if self._between_coils else time.monotonic() >= self._tell_s
+        if not due:
+            return super().read()
+        news = Soundings(entries=list(self._entries), afresh=self._afresh)
+        self._entries.clear()
+        self._afresh, self._tell_s = False, time.monotonic() + TELL_EVERY_S
+        return news
+
+    def idle(self) -> None:
+        from_ns = time.monotonic_ns()
+        super().idle()
+        to_ns = time.monotonic_ns()
+        # A call that took any longer may have left frames in the driver.
+        if from_ns >= self._sound_ns and to_ns - from_ns < DRAIN_S * 1e9 and not self._between_coils:
+            rows = self._cutter.row + self._cutter.pending
+            self._entries.append((from_ns, to_ns, rows, rows + self._feed.state.reading.height))
+            self._sound_ns = from_ns + SOUND_EVERY_NS
+
+    @property
+    def _between_coils(self) -> bool:
+        return self._cutter.coil is None or any(isinstance(message, CoilStart) for message in self._out)
+
+    def _take_in(self, items: Iterable[Item]) -> None:
+        items = list(items)
+        if any(isinstance(item, Gap) for item in items):
+            self._entries.clear()
+            self._afresh = True
+        super()._take_in(items)
