@@ -16,7 +16,7 @@ GIGE_IDS = 65535  # they run from 1 to this
 JITTER_ROWS = 2  # in a distance, since the encoder is latched a little before or after each line trigger
 LONGEST_STALL_S = 15  # frames are stamped when fetched, which can be this late before the process counts as hung
 RATE_MEMORY_S = 2
-ODD_FRAMES = 8  # this many in a row that contradict the encoder are no accident
+ODD_FRAMES = 8  # this many in a row that contradict the encoder, or that nothing counts, are no accident
 
 DETAILS: dict[GapCause, str] = {
     "lost_frames": "frames were lost; check the link and the line trigger, or raise camera.buffer_s",
@@ -81,6 +81,8 @@ class Odometer:
         last = self.reading
         if shot.frame is None:
             return self._count_incomplete()
+        if shot.count is None:
+            self._require_ids(shot.frame_id)
         rows, elapsed_s = len(shot.frame.pixels), shot.time_s - last.time_s
         step, estimated = self._step_by_ids(shot, elapsed_s)
         items: list[Frame | Gap] = []
@@ -162,6 +164,15 @@ class Odometer:
         self._blame_incomplete()
         return items + self._hole(last.position + last.rows + self._incomplete * last.height)
 
+    def _require_ids(self, frame_id: int | None) -> None:
+        """With no encoder, only ids show a lost frame: a triggered line has no steady rate for a clock to check."""
+        self._odd = self._odd + 1 if frame_id in (None, self.reading.frame_id) else 0
+        if self._odd >= ODD_FRAMES:
+            raise UserError(
+                "the camera's producer does not number its frames, so lost ones would pass as inspected; "
+                "use the camera maker's own .cti, or set camera.encoder_chunk"
+            )
+
     def _blame_incomplete(self) -> None:
         if self._incomplete and not self.reading.broken:
             self.reading.cause = "incomplete_frame"
@@ -216,7 +227,8 @@ class Odometer:
         last, old, new = self.reading, self.reading.frame_id, shot.frame_id
         guess = max(self._expected(elapsed_s), last.rows), True
         if old is None or new is None or new == old:
-            return guess if last.broken else (last.rows + self._incomplete * last.height, False)
+            blind = shot.count is None and last.rows > 0  # nothing tells what passed since the last frame
+            return guess if last.broken or blind else (last.rows + self._incomplete * last.height, False)
         frames = new - old
         if frames < 0 and old <= GIGE_IDS:
             frames += GIGE_IDS + (new == 0)

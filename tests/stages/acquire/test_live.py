@@ -6,6 +6,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from stripscan.pipeline.errors import UserError
 from stripscan.stages.events import CoilEnded, CoilStarted
 from stripscan.stages.messages import Band, CoilEnd, CoilStart, Gap
 from stripscan.stages.publish.log import Log
@@ -28,6 +29,14 @@ def test_lost_and_incomplete_frames_across_a_wrap(rig, encoder):
     line.camera.incomplete(2)
     line.read_rows()
     assert line.finish_exactly() == {"lost_frames": 2000, "incomplete_frame": 200}
+
+
+def test_a_camera_whose_frames_nothing_counts_is_refused(rig):
+    line = rig(id_limit=1)
+    with pytest.raises(UserError, match="does not number its frames"):
+        line.read_rows(5000)
+    assert all(gap.estimated for gap in gaps(line.messages))
+    assert line.messages[-1].stopped
 
 
 def test_a_link_that_spoils_every_frame_shows_while_it_lasts(rig):

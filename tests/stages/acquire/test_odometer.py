@@ -53,8 +53,8 @@ def run(odometer, *shots):
         ([(0, 65535), (1, 0), (2, 1)], []),
         ([(0, 65535), (1, 65536)], []),
         ([(0, 65534), (4, 3)], [(100, 300, False)]),
-        ([(0, 0), (1, 0), (2, 0)], []),
-        ([(0, None), (1, None)], []),
+        ([(0, 7), (3, 7), (4, 8)], [(100, 200, True)]),
+        ([(0, 7), (3, None), (6, 13), (7, 14)], [(100, 200, True), (400, 200, True)]),
         ([(0, 900), (6, 1)], [(100, 500, True)]),
         ([(0, 10**6), "away", (500, 10**6 + 500)], [(100, 49_900, False)]),
         ([(0, 40), "away", (500, 540)], [(100, 49_900, False)]),
@@ -84,6 +84,17 @@ def test_frame_ids(shots, expected):
 )
 def test_encoder(shots, expected):
     assert run(new_odometer(), *(each if each == "away" else shot(*each) for each in shots)) == expected
+
+
+@pytest.mark.parametrize("frame_id", [None, 0])
+def test_frames_without_ids_need_an_encoder(frame_id):
+    odometer = new_odometer()
+    odometer.place(shot(0, frame_id))
+    assert odometer.place(shot(1, frame_id))[0].estimated  # even when the clock sees nothing amiss
+    with pytest.raises(UserError, match="does not number its frames"):
+        [odometer.place(shot(frame, frame_id)) for frame in range(2, 10)]
+    counted = [shot(frame, frame_id, 100 * frame) for frame in range(30) if frame != 20]
+    assert run(new_odometer(), *counted) == [(2000, 100, False)]
 
 
 @pytest.mark.parametrize("counts_per_row", [1, -4, 2.5])
