@@ -1,5 +1,6 @@
 """Messages as bytes: MessagePack for the fields, with large arrays in shared memory or in frames of their own."""
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from functools import reduce
@@ -16,16 +17,29 @@ Frame = Any  # anything with the buffer protocol
 BULK_BYTES = 16384  # smaller arrays are cheaper inline
 _ALIGN = 64
 _INLINE, _FRAME, _SLOT = range(3)
+# Plain numbers only: objects would be pointers, and the name of a record type leaves out its fields.
+_DTYPES = {dtype.str: dtype for dtype in (np.dtype(order + code) for order in "<>" for code in "?bBhHiIqQefdFD")}
 
 
 def _inline(array: object) -> tuple[str, tuple[int, ...], int, object]:
-    if not isinstance(array, np.ndarray) or array.dtype.hasobject:
-        raise NotImplementedError(f"a message cannot hold {type(array).__name__}")
+    if not isinstance(array, np.ndarray) or array.dtype.str not in _DTYPES:
+        raise NotImplementedError(f"a message cannot hold {getattr(array, 'dtype', type(array).__name__)}")
     return array.dtype.str, array.shape, _INLINE, array.tobytes()
 
 
-def _view(buffer: Frame, dtype: str, shape: Sequence[int], offset: int = 0) -> np.ndarray:
-    array = np.frombuffer(buffer, dtype, reduce(operator.mul, shape, 1), offset).reshape(shape)
+def _view(fields: Any, frames: Sequence[Frame] = (), slot: Frame | None = None) -> np.ndarray:
+    """The array that these fields describe. msgspec turns a ValueError or a TypeError into a DecodeError."""
+    dtype, shape, where, what = fields
+    try:
+        if where == _SLOT:
+            array = np.frombuffer(slot or b"", _DTYPES[dtype], math.prod(shape), what)
+        else:
+            array = np.frombuffer(frames[what] if where == _FRAME else what, _DTYPES[dtype])
+    except (LookupError, OverflowError) as error:
+        raise ValueError(f"no such array ({error})") from None
+    if array.size != math.prod(shape):
+        raise ValueError("an array's shape does not fit its bytes")
+    array = array.reshape(shape)
     array.flags.writeable = False
     return array
 
@@ -37,7 +51,7 @@ def pack(value: object) -> bytes:
 
 def unpack(data: bytes, kind: type[T]) -> T:
     """Undo `pack`. The arrays are writable copies."""
-    return msgspec.msgpack.decode(data, type=kind, dec_hook=lambda _, a: _view(a[3], a[0], a[1]).copy())
+    return msgspec.msgpack.decode(data, type=kind, dec_hook=lambda _, fields: _view(fields).copy())
 
 
 class Codec:
@@ -70,7 +84,7 @@ class Codec:
         return message
 
     def _put(self, array: object) -> tuple[str, tuple[int, ...], int, object]:
-        if not isinstance(array, np.ndarray) or array.nbytes < BULK_BYTES or array.dtype.hasobject:
+        if not isinstance(array, np.ndarray) or array.nbytes < BULK_BYTES or array.dtype.str not in _DTYPES:
             return _inline(array)
         head = array.dtype.str, array.shape
         if id(array) in self._in_slot:
@@ -86,9 +100,7 @@ class Codec:
         return *head, _FRAME, len(self._frames) - 1
 
     def _get(self, _: type, fields: Any) -> np.ndarray:
-        dtype, shape, where, what = fields
-        if where != _SLOT:
-            return _view(what if where == _INLINE else self._frames[what], dtype, shape)
-        array = _view(self._slot, dtype, shape, what)
-        self._in_slot[id(array)] = array, what
+        array = _view(fields, self._frames, self._slot)
+        if fields[2] == _SLOT:
+            self._in_slot[id(array)] = array, fields[3]
         return array
