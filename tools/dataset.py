@@ -8,7 +8,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags
+from PIL.JpegImagePlugin import JpegImageFile
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.acquire.bands import WHITES
@@ -147,7 +148,7 @@ def _as_stored(labels: np.ndarray, image: Path, shape: tuple[int, ...]) -> np.nd
     """A mask is drawn on a photograph as it is shown, which its EXIF tag may have turned from how it is stored."""
     orientation = None
     if image.suffix.lower() in (".jpg", ".jpeg"):
-        with suppress(OSError, Image.DecompressionBombError), Image.open(image) as opened:
+        with suppress(OSError, SyntaxError), JpegImageFile(image) as opened:
             orientation = opened.getexif().get(ExifTags.Base.Orientation)
     mirrored, turns = _SHOWN.get(orientation or 1, (False, 0))
     turned = np.rot90(labels, -turns)

@@ -1,6 +1,7 @@
 """Mask files, in the ways that labelling tools and paint programs save them."""
 
 from pathlib import Path
+from warnings import catch_warnings
 
 import cv2
 import numpy as np
@@ -16,10 +17,13 @@ _SOFT_EDGE = np.ones((9, 9), np.uint8)  # how far anti-aliasing reaches from a p
 def read_mask(path: Path, classes: int) -> np.ndarray:
     """Return uint8 labels: 0 for clean, a class number, or PAINTED. ``classes`` is how many classes.txt names."""
     try:
-        with Image.open(path) as image:
+        # Pillow refuses a mask past the limit, and warns at half of it.
+        with catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as image:
             lossy = image.format == "JPEG"
             values, numbered = _values(image, classes)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:
+        raise UserError(f"the mask {path} is too large; cut it and its image into frames") from None
+    except (OSError, ValueError, SyntaxError) as error:
         raise UserError(f"cannot read the mask {path} ({error}); save it again as a PNG") from None
     top = int(values.max())
     if lossy and 0 < top <= _LOW:

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from stripscan.pipeline.errors import UserError
-from stripscan.stages.messages import Gap
+from stripscan.stages.messages import MAX_WIDTH, Gap
 
 
 class Frame(Struct, tag=True):
@@ -31,6 +31,14 @@ def damage(rows: int, detail: str, *, estimated: bool = True) -> Gap:
     """The gap that stands for an unreadable part of a file. It is placed when the bands are cut."""
     detail = f"{detail}; copy or record it again"
     return Gap(row0=0, rows=max(rows, 1), cause="damaged_input", detail=detail, estimated=estimated)
+
+
+def check_width(width: int, name: str) -> None:
+    if not 0 < width <= MAX_WIDTH:
+        raise UserError(
+            f"{name} is {width} pixels wide, and the limit is {MAX_WIDTH}; "
+            "crop it or, if it travels sideways, run it with source.direction set to right or left"
+        )
 
 
 def grey_or_rgb(pixels: np.ndarray, name: str) -> np.ndarray:

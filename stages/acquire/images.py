@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 from natsort import natsorted, ns
 
 from stripscan.pipeline.errors import UserError
-from stripscan.stages.acquire import MAX_IMAGE_PX
-from stripscan.stages.acquire.frames import Frame, Picture, damage, grey_or_rgb
+from stripscan.stages.acquire.frames import Frame, Picture, damage
 from stripscan.stages.acquire.mapped import upright
 from stripscan.stages.acquire.settings import Direction
+from stripscan.stages.acquire.whole import decode
 from stripscan.stages.messages import Gap
 
 IMAGE_SUFFIXES = {".bmp", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
-MAX_PNG_ROWS = 10**6  # libpng's limit
+MAX_PICTURE_PX = 500_000_000  # of one that is worked on whole, not as a strip
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
@@ -31,12 +30,15 @@ def list_images(folder: Path | str) -> list[Path]:
 
 def read_image(path: Path | str) -> np.ndarray:
     """Read a grey (rows, columns) or RGB (rows, columns, 3) image of uint8 or uint16. TIFF pages are joined."""
-    parts = []
+    parts, size_px = [], 0
     for item in read_pages(Path(path), "down"):
         if isinstance(item, Gap):
             raise UserError(item.detail)
         if isinstance(item, Frame):
             parts.append(item.pixels)
+            size_px += item.pixels.shape[0] * item.pixels.shape[1]
+        if size_px > MAX_PICTURE_PX:
+            raise UserError(f"{path} has over {MAX_PICTURE_PX:,} pixels; cut it up, or inspect it with `stripscan run`")
     if len({(part.shape[1:], part.dtype) for part in parts}) != 1:
         raise UserError(f"{path} has no pages, or pages of different widths or depths; save them as separate files")
     return np.concatenate(parts)
@@ -47,7 +49,7 @@ def read_pages(path: Path, direction: Direction) -> Iterator[Picture | Frame | G
     try:
         with path.open("rb") as file:
             is_tiff = file.read(4) in TIFF_MAGIC
-        data = np.empty(0) if is_tiff else np.fromfile(path, np.uint8)
+        pixels = None if is_tiff else decode(path, direction)
     except OSError as error:
         yield Picture(path.stem)
         detail = f"cannot read {path}: {error.strerror}; check the path and its permissions"
@@ -59,29 +61,7 @@ def read_pages(path: Path, direction: Direction) -> Iterator[Picture | Frame | G
         yield from read_tiff(path, direction)
         return
     yield Picture(path.stem)
-    pixels = _decode(data, path)
     if pixels is None:
         yield damage(1, f"{path} is empty, damaged or not an image")
     else:
         yield Frame(upright(pixels, direction))
-
-
-def _decode(data: np.ndarray, path: Path) -> np.ndarray | None:
-    too_large = UserError(
-        f"{path} is too large to decode (the limit is {MAX_IMAGE_PX:,} pixels, and {MAX_PNG_ROWS:,} rows of PNG); "
-        "save it as .npy, as uncompressed TIFF or as a folder of frames"
-    )
-    if data[12:16].tobytes() == b"IHDR" and int.from_bytes(data[20:24].tobytes()) > MAX_PNG_ROWS:
-        raise too_large
-    # Unlike imread, imdecode refuses half a JPEG.
-    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    try:
-        pixels = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if data.size else None
-    except cv2.error:
-        raise too_large from None
-    finally:
-        cv2.utils.logging.setLogLevel(level)
-    if pixels is None:
-        return None
-    pixels = grey_or_rgb(pixels, str(path))
-    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)

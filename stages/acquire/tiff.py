@@ -1,5 +1,6 @@
 """TIFF files, page by page."""
 
+import math
 import struct
 from collections.abc import Iterator
 from logging import getLogger
@@ -9,10 +10,10 @@ import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
 from stripscan.pipeline.errors import UserError
-from stripscan.stages.acquire import MAX_IMAGE_PX
 from stripscan.stages.acquire.frames import Frame, Picture, damage, grey_or_rgb
 from stripscan.stages.acquire.mapped import RawImage, upright
 from stripscan.stages.acquire.settings import Direction
+from stripscan.stages.acquire.whole import within_limits
 from stripscan.stages.messages import Gap
 
 # What tifffile and its codecs raise on a damaged file.
@@ -48,17 +49,17 @@ def _is_whole(tiff: TiffFile) -> bool:
 
 def _read_page(path: Path, page: TiffPage, direction: Direction) -> Iterator[Frame | Gap]:
     plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
-    if plain and page.is_final and page.axes in ("YX", "YXS") and page.dtype:
+    if plain and page.is_final and page.axes in ("YX", "YXS") and page.dtype and _has_all_bytes(page):
         dtype = page.dtype.newbyteorder(page.parent.byteorder)
         yield from RawImage(path, page.dataoffsets[0], page.shape, dtype).frames(direction)
         return
     jpeg = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
     if not (plain or jpeg or page.photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)):
         raise UserError(f"{path} is neither grey nor RGB; save it as one of them")
-    if page.imagelength * page.imagewidth > MAX_IMAGE_PX:
-        raise UserError(f"{path} has a compressed page of over {MAX_IMAGE_PX:,} pixels; save it uncompressed")
+    values = max(page.size, math.prod(page.chunks))  # a tile may be larger than its page
     try:
-        pixels = _decode(page)
+        with within_limits(path, page.imagewidth, page.imagelength, values, direction):
+            pixels = _decode(page)
     except DAMAGE:
         rows = page.imagewidth if direction in ("right", "left") else page.imagelength
         yield damage(rows, f"{path} has a damaged page", estimated=False)
@@ -67,10 +68,18 @@ def _read_page(path: Path, page: TiffPage, direction: Direction) -> Iterator[Fra
     yield Frame(upright(grey_or_rgb(pixels, str(path)), direction), white)
 
 
+def _has_all_bytes(page: TiffPage) -> bool:
+    """Otherwise a map would take whatever follows the page for pixels."""
+    return sum(page.databytecounts) >= page.nbytes and all(page.dataoffsets)
+
+
 def _decode(page: TiffPage) -> np.ndarray:
     ends = (offset + count for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True))
-    if max(ends) > page.parent.filehandle.size or not all(page.databytecounts):
+    listed = len(page.dataoffsets) >= math.prod(page.chunked) and all(page.dataoffsets) and all(page.databytecounts)
+    if not listed or max(ends) > page.parent.filehandle.size:
         raise ValueError("tifffile would fill the missing strips with zeros")
+    if page.compression == COMPRESSION.NONE and 8 * sum(page.databytecounts) < page.size * page.bitspersample:
+        raise ValueError("tifffile would read on past the page's end")
     pixels = page.asarray(maxworkers=1)
     if page.axes == "SYX":
         return np.moveaxis(pixels, 0, 2)

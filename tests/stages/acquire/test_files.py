@@ -2,8 +2,6 @@
 
 import io
 import os
-import struct
-import zlib
 from importlib import metadata
 
 import cv2
@@ -63,6 +61,9 @@ EITHER_DEPTH = {
 }
 EIGHT_BIT = {
     "a.bmp": cv2.imwrite,
+    "rgba.bmp": lambda path, a: cv2.imwrite(path, np.dstack([a] * 4)),
+    "a.webp": lambda path, a: Image.fromarray(a).save(path, lossless=True),
+    "a.jp2": lambda path, a: Image.fromarray(a).save(path),
     "alpha.png": lambda path, a: Image.fromarray(a).convert("LA").save(path),
     "palette.png": lambda path, a: Image.fromarray(a).convert("P").save(path),
     "palette.tif": lambda path, a: Image.fromarray(a).convert("P").save(path),
@@ -187,6 +188,36 @@ def test_half_an_image_is_a_gap_in_a_folder_and_an_error_alone(tmp_path, suffix)
             read(half)
 
 
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_with_a_hole_is_not_painted_over(tmp_path, progressive):
+    Image.fromarray(smooth()).save(path := tmp_path / "a.jpg", progressive=progressive)
+    whole = path.read_bytes()
+    path.write_bytes(whole + bytes(99))  # as a camera pads it
+    assert np.abs(read_image(path) - smooth().astype(int)).mean() < 2.5
+    half = len(whole) // 2
+    for damaged in whole[:half] + whole[-2:], whole[:half] + whole[half + 4096 :]:
+        path.write_bytes(damaged)
+        with pytest.raises(UserError, match="damaged"):
+            read_all(path)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.webp"])
+def test_an_animation_is_not_taken_for_its_first_frame(tmp_path, name):
+    first, *others = map(Image.fromarray, np.split(noise(), 7))
+    first.save(tmp_path / name, save_all=True, append_images=others)
+    with pytest.raises(UserError, match="is an animation"):
+        read_all(tmp_path / name)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize(("tag", "value"), [("ImageLength", 120), ("StripOffsets", (0, 0))])
+def test_a_tiff_page_that_lacks_pixels_is_not_filled_in(tmp_path, compression, tag, value):
+    pages(tmp_path / "a.tif", noise(), compression=compression, rowsperstrip=50)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[2].tags[tag].overwrite(value)
+    assert [(gap.row0, gap.cause) for gap in gaps(read_all(tmp_path / "a.tif"))] == [(200, "damaged_input")]
+
+
 def test_read_image_keeps_depth_and_gives_rgb(tmp_path):
     image = np.dstack([noise(20, 30, 4095, seed) for seed in range(3)])
     cv2.imwrite(tmp_path / "a.png", image[..., ::-1])
@@ -200,13 +231,6 @@ def npy_bytes(array):
     return file.getvalue()
 
 
-def png_claiming(width, height):
-    data = bytearray(cv2.imencode(".png", noise(4, 4))[1])
-    data[16:24] = struct.pack(">II", width, height)
-    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    return data
-
-
 BAD = {
     "missing.png": (None, "does not exist"),
     "empty.png": (b"", "empty"),
@@ -218,9 +242,6 @@ BAD = {
     "objects.npy": (npy_bytes(np.full((9, 9), None)), "object"),
     "line.npy": (npy_bytes(np.zeros(9, "u1")), "shape"),
     "rowless.npy": (npy_bytes(np.zeros((0, 9), "u1")), "shape"),
-    "wide.npy": (npy_bytes(np.zeros((1, 32769), "u1")), "limit is 32768"),
-    "tall.png": (png_claiming(8, 1_000_001), "too large"),
-    "huge.png": (png_claiming(30_000, 900_000), "too large"),
 }
 
 

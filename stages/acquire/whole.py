@@ -1,0 +1,118 @@
+"""Images that are decoded whole. A few bytes can stand for gigabytes, so the header is judged first."""
+
+import logging
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import BmpImagePlugin, Jpeg2KImagePlugin, JpegImagePlugin, PngImagePlugin, PpmImagePlugin, WebPImagePlugin
+from PIL.ImageFile import ImageFile
+
+from stripscan.pipeline.errors import UserError
+from stripscan.stages.acquire import MAX_IMAGE_VALUES
+from stripscan.stages.acquire.frames import check_width, grey_or_rgb
+from stripscan.stages.acquire.settings import Direction
+
+MAX_FILE_BYTES = 2**31 - 1  # OpenCV's limit
+MAX_PNG_ROWS = 10**6  # libpng's
+MAX_JPEG_PX = 250_000_000  # FFmpeg's
+_CURE = "save it as .npy, as uncompressed TIFF or as a folder of frames"
+# By name, since `Image.open` has a size limit of its own, which is global and refuses a long strip.
+_FORMATS = (
+    PngImagePlugin.PngImageFile,
+    JpegImagePlugin.JpegImageFile,
+    BmpImagePlugin.BmpImageFile,
+    PpmImagePlugin.PpmImageFile,
+    Jpeg2KImagePlugin.Jpeg2KImageFile,
+)
+
+logging.getLogger("imagecodecs").setLevel("ERROR")  # libpng warns of colour profiles, which are not used
+
+
+@contextmanager
+def within_limits(path: Path, columns: int, rows: int, values: int, direction: Direction) -> Iterator[None]:
+    """Refuse an image that is too large to decode: at once by its header, or when the memory cannot be had."""
+    check_width(rows if direction in ("right", "left") else columns, str(path))
+    if values > MAX_IMAGE_VALUES:
+        raise _too_large(path, f"{MAX_IMAGE_VALUES:,} pixels × channels")
+    try:
+        yield
+    except MemoryError:
+        raise UserError(f"there is not enough memory to decode {path} ({columns}×{rows}); {_CURE}") from None
+
+
+def decode(path: Path, direction: Direction) -> np.ndarray | None:
+    """Any image but a TIFF, as grey or RGB; None if it is damaged."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise _too_large(path, "a file of 2 GB")
+    if (header := _header(path)) is None:
+        return None
+    columns, rows = header.size
+    if getattr(header, "is_animated", False):
+        raise UserError(f"{path} is an animation, of which only the first frame would be inspected; {_CURE}")
+    if header.format == "PNG" and rows > MAX_PNG_ROWS:
+        raise _too_large(path, f"{MAX_PNG_ROWS:,} rows of PNG")
+    if header.format == "JPEG" and rows * columns > MAX_JPEG_PX:
+        raise _too_large(path, f"{MAX_JPEG_PX:,} pixels of JPEG")
+    channels = 3 if header.mode == "P" else len(header.getbands())
+    with within_limits(path, columns, rows, columns * rows * channels, direction):
+        data = path.read_bytes()
+        if header.format == "PNG":
+            return _decode_png(data, path)
+        return None if header.format == "JPEG" and not _is_whole_jpeg(data) else _decode_other(data, path)
+
+
+def _too_large(path: Path, limit: str) -> UserError:
+    return UserError(f"{path} is too large to decode (the limit is {limit}); {_CURE}")
+
+
+def _header(path: Path) -> ImageFile | None:
+    with path.open("rb") as file:
+        is_webp = file.read(12)[8:] == b"WEBP"  # its reader takes in the whole file before it looks
+        for kind in [WebPImagePlugin.WebPImageFile] if is_webp else _FORMATS:
+            file.seek(0)
+            with suppress(SyntaxError, ValueError, OSError, OverflowError, MemoryError, AssertionError, struct.error):
+                return kind(file)
+    return None
+
+
+def _decode_png(data: bytes, path: Path) -> np.ndarray | None:
+    from imagecodecs import png_decode  # through OpenCV, libpng writes its complaints to standard error
+
+    try:
+        return grey_or_rgb(png_decode(data), str(path))
+    except (RuntimeError, ValueError):
+        return None
+
+
+def _is_whole_jpeg(data: bytes) -> bool:
+    """libjpeg paints what is missing an even grey, which would pass as clean steel. FFmpeg can be told to object."""
+    import av  # slow to import
+
+    decoder = av.CodecContext.create("mjpeg", "r")
+    decoder.thread_count, decoder.options = 1, {"err_detect": "explode", "lowres": "3"}
+    try:
+        return bool(decoder.decode(av.Packet(data)))
+    except av.FFmpegError as error:
+        if isinstance(error, MemoryError):
+            raise
+        return False
+
+
+def _decode_other(data: bytes, path: Path) -> np.ndarray | None:
+    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    except cv2.error as error:
+        if error.code == cv2.Error.StsNoMem:
+            raise MemoryError from None
+        return None
+    finally:
+        cv2.utils.logging.setLogLevel(level)
+    if pixels is None:
+        return None
+    pixels = grey_or_rgb(pixels, str(path))
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
