@@ -10,7 +10,8 @@ from stripscan.pipeline.wire import Codec, pack
 from tests.pipeline.toy import Block
 
 
-def test_a_damaged_message_is_refused_or_shows_only_bytes_that_were_sent(trials=6000):
+@pytest.mark.parametrize("trials", [6000])
+def test_a_damaged_message_is_refused_or_shows_only_bytes_that_were_sent(trials):
     random, codec, refused = np.random.default_rng(0), Codec([Block]), 0
     for trial in range(trials):
         size, slot = [(12, None), (20_000, None), (20_000, bytearray(50_000))][trial % 3]
