@@ -22,14 +22,14 @@ from stripscan.stages.config import Config
 from stripscan.stages.graph import GRAPH
 from stripscan.stages.messages import Band, Findings
 from stripscan.stages.publish.database import FILE, connect
+from stripscan.stages.publish.endpoints import listen_on, split_address
 from stripscan.stages.publish.log import Log
 from stripscan.stages.publish.outlet import Outlet
-from stripscan.stages.publish.plant.plc import check_free, make_server
+from stripscan.stages.publish.plant.plc import make_server
 from stripscan.stages.publish.plant.settings import Address
 from stripscan.stages.publish.recovery import exclusive
-from stripscan.tools.address import split_address
-from stripscan.tools.config_file import load_recipe
 from stripscan.tools.lanes import lane_configs
+from stripscan.tools.orders import named_recipe
 from stripscan.tools.plant import require_libraries
 
 FRAME_S = 2
@@ -67,7 +67,7 @@ def _recipes(pipelines: list[Config]) -> str:
         raise UserError(f"{folder} holds no recipes; put NAME.toml files there, or unset output.recipes")
     for name in names:
         for pipeline in pipelines:
-            load_recipe(folder, name, pipeline.recipe)
+            named_recipe(name, pipeline)
     return f"valid, with {len(names)} recipes"
 
 
@@ -138,12 +138,12 @@ def _events_port(config: Config) -> str:
 
 
 def _metrics_port(address: str) -> str:
-    check_free(*split_address(address), "--metrics")
+    listen_on(*split_address(address), "--metrics").close()
     return f"{address} is free"
 
 
 def _plc(address: Address, config: Config) -> str:
-    check_free(address.host, address.port, "--plc")
+    listen_on(address.host, address.port, "--plc").close()
     make_server(address, config.plc, lambda _: None)  # which reads the certificate and the login
     return f"{address} is free"
 

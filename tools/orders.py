@@ -5,12 +5,18 @@ from msgspec import structs
 from stripscan.stages.config import Config
 from stripscan.stages.publish.requests import StartCoil
 from stripscan.stages.recipe import Recipe
-from stripscan.tools.config_file import load_recipe
+from stripscan.tools.config_file import check_classes, load_recipe
+
+
+def named_recipe(name: str, config: Config) -> Recipe:
+    recipe = load_recipe(config.output.recipes, name, config.recipe)
+    check_classes(recipe, config.detector)
+    return recipe
 
 
 def recipe_for(order: StartCoil, config: Config, last: Recipe) -> Recipe:
     """A line speed gives the scale along the strip, and stays in force until another is given."""
-    recipe = last if order.recipe is None else load_recipe(config.output.recipes, order.recipe, config.recipe)
+    recipe = last if order.recipe is None else named_recipe(order.recipe, config)
     if not (rate_hz := fixed_line_rate_hz(config)):
         return recipe
     if order.line_speed_m_s:

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from stripscan.pipeline.errors import UserError
 from stripscan.pipeline.metrics import BOUNDS_NS, STEPS_PER_OCTAVE
-from stripscan.tools.address import split_address
+from stripscan.stages.publish.endpoints import split_address
 
 if TYPE_CHECKING:
     from stripscan.tools.session import Session

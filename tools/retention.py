@@ -6,8 +6,8 @@ import re
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, closing, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 from pathlib import Path
@@ -17,6 +17,7 @@ from stripscan.stages.acquire.recording import is_recording, recorded_coil
 from stripscan.stages.publish import crops
 from stripscan.stages.publish.database import FILE, connect, transaction
 from stripscan.stages.publish.settings import StoreSettings
+from stripscan.tools.background import in_background
 
 log = logging.getLogger(__name__)
 SWEEP_EVERY_S = 2.0
@@ -116,12 +117,11 @@ class Retention:
             self._last_row = 0  # SQLite may reuse the row's number
 
 
-@contextmanager
-def retaining(store: Path, settings: StoreSettings, spare: Iterable[str] = ()) -> Iterator[None]:
+def retaining(store: Path, settings: StoreSettings, spare: Iterable[str] = ()) -> AbstractContextManager[None]:
     """Sweep in the background while a run lasts, and once more at its end."""
-    retention, done = Retention(store, settings, spare), threading.Event()
+    retention = Retention(store, settings, spare)
 
-    def sweep() -> None:
+    def sweep(done: threading.Event) -> None:
         last = False
         while not last:
             last = done.is_set()
@@ -130,13 +130,7 @@ def retaining(store: Path, settings: StoreSettings, spare: Iterable[str] = ()) -
                 retention.sweep()
             done.wait(SWEEP_EVERY_S)
 
-    thread = threading.Thread(target=sweep, name="retention", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    return in_background("retention", sweep)
 
 
 def _size(folder: Path) -> int:

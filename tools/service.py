@@ -5,11 +5,12 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from stripscan.pipeline import logs
+from stripscan.tools.background import in_background
 
 if TYPE_CHECKING:
     from stripscan.tools.session import Session
@@ -28,20 +29,9 @@ def notify(*assignments: str) -> None:
             manager.sendto("\n".join(assignments).encode(), socket.MSG_DONTWAIT, path)
 
 
-@contextmanager
-def reporting(session: "Session") -> Iterator[None]:
-    if not os.environ.get("NOTIFY_SOCKET") and not logs.structured():
-        yield
-        return
-    done = threading.Event()
-    thread = threading.Thread(target=_watch, args=(session, done), name="service", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
-        notify("STOPPING=1", "STATUS=stopping")
+def reporting(session: "Session") -> AbstractContextManager[None]:
+    heard = os.environ.get("NOTIFY_SOCKET") or logs.structured()
+    return in_background("service", partial(_watch, session)) if heard else nullcontext()
 
 
 def _watch(session: "Session", done: threading.Event) -> None:
@@ -62,3 +52,4 @@ def _watch(session: "Session", done: threading.Event) -> None:
         if ready and not stuck and time.monotonic() - pinged_s >= PING_EVERY_S:
             pinged_s = time.monotonic()
             notify("WATCHDOG=1")
+    notify("STOPPING=1", "STATUS=stopping")

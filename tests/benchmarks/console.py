@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter, deque
 from contextlib import contextmanager, nullcontext
@@ -22,6 +21,7 @@ from stripscan.stages.events import Periodic
 from stripscan.stages.merge.stage import Merge
 from stripscan.stages.messages import TILE, CoilStart
 from stripscan.stages.recipe import Recipe
+from stripscan.tools.background import in_background
 from stripscan.tools.config_file import load_config
 from stripscan.tools.endless import EndlessSession, looping_coil
 from tests.benchmarks.measure import save_looped
@@ -135,12 +135,10 @@ def _page(url):
                 browser.terminate()
 
 
-@contextmanager
 def _requests(url):
     """What the live page asks for, as often as it does."""
-    done = threading.Event()
 
-    def poll():
+    def poll(done):
         seq, turn = 0, 0
         while not done.wait(0.5):
             state = ask(url, "live")
@@ -151,13 +149,7 @@ def _requests(url):
                 for number in range(coil["totals"]["defects"], 0, -1)[: 0 if turn % 3 else 8]:
                     fetch(url, f"api/coils/{coil['id']}/defects/{number}/card.png")
 
-    thread = threading.Thread(target=poll)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    return in_background("page", poll)
 
 
 def marks(_):

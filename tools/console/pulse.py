@@ -3,8 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -56,18 +55,7 @@ class Pulses:
                 return [(at_s, _of_lane(beat, camera)) for at_s, beat in beats]
         return []
 
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        done = threading.Event()
-        thread = threading.Thread(target=self._listen, args=(done,), name="pulses", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
-
-    def _listen(self, done: threading.Event) -> None:
+    def listen(self, done: threading.Event) -> None:
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         sockets: dict[Outlet, zmq.Socket[bytes]] = {}
         while not done.is_set():

@@ -15,8 +15,8 @@ import uvicorn
 from stripscan.pipeline.companion import Channel
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.publish.database import connect
-from stripscan.stages.publish.endpoints import is_loopback
-from stripscan.tools.address import split_address
+from stripscan.stages.publish.endpoints import is_loopback, listen_on, split_address
+from stripscan.tools.background import in_background
 from stripscan.tools.console.app import build_app
 from stripscan.tools.console.guard import Guard
 from stripscan.tools.console.launch import Options
@@ -52,7 +52,8 @@ def serving(options: Options) -> Iterator[str]:
     names = [*options.hosts, *(() if is_loopback(host) else (host, machine, f"{machine}.local"))]
     pulses = Pulses(folder)
     server = _server(Guard(build_app(folder, pulses), names, logins), options.certificate)
-    with _listener(host, port) as listener, pulses.listening():
+    with listen_on(host, port, "the console") as listener, in_background("pulses", pulses.listen):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # inherited; else each answer waits for an ACK
         shown = machine if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         url = f"{'https' if options.certificate else 'http'}://{shown}:{listener.getsockname()[1]}/"
         thread = threading.Thread(target=server.run, args=([listener],), name="console", daemon=True)
@@ -99,13 +100,3 @@ def _server(app: Guard, certificate: str | None) -> uvicorn.Server:
     except (OSError, ssl.SSLError) as error:
         raise UserError(f"cannot use {certificate} ({error}); give one PEM file with certificate and key") from error
     return uvicorn.Server(config)
-
-
-def _listener(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-        raise UserError(f"cannot serve the console on {host}:{port} ({reason}); choose another address") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # inherited; else each answer waits for an ACK
-    return listener

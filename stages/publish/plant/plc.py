@@ -1,7 +1,6 @@
 """The process that serves the tags. It shows what the run tells it, and ill health once the run falls silent."""
 
 import asyncio
-import socket
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -11,7 +10,7 @@ from typing import Protocol
 import msgspec
 
 from stripscan.pipeline.companion import Channel, Tether
-from stripscan.pipeline.errors import UserError
+from stripscan.stages.publish.endpoints import listen_on
 from stripscan.stages.publish.plant.settings import Address, PlcSettings
 from stripscan.stages.publish.plant.tags import FAULTS, OUTPUTS, Display, Values, Write
 
@@ -40,14 +39,6 @@ def make_server(address: Address, settings: PlcSettings, written: Callable[[Valu
     return OpcUaServer(address, settings, written)
 
 
-def check_free(host: str, port: int, option: str) -> None:
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        reason = (error.strerror or "").partition(" (")[0]
-        raise UserError(f"cannot serve on {host}:{port} ({reason}); give {option} another address") from error
-
-
 class Link:
     def __init__(self, channel: Channel) -> None:
         self._tether = Tether(channel)
@@ -60,7 +51,7 @@ class Link:
         async with AsyncExitStack() as stack:
             servers, shown = [], self._outputs()
             for address in settings.addresses:
-                check_free(address.host, address.port, "--plc")
+                listen_on(address.host, address.port, "--plc").close()  # the libraries do not say why they cannot
                 servers.append(make_server(address, settings, partial(self._written, str(address))))
                 await servers[-1].start(shown)
                 stack.push_async_callback(servers[-1].stop)
