@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.events import Alarm, CoilEnded, CoilStarted, Defect, GapEvent, Published, Sighting
-from stripscan.stages.messages import RECIPE_REFUSED
+from stripscan.stages.messages import RECIPE_REFUSED, START_UNSEEN
 from stripscan.stages.naming import unnamed_coil
 from stripscan.stages.publish.plant.tags import FAULTS, GRADES, INPUTS, SIDES, Values, Write
 from stripscan.stages.publish.requests import StartCoil
@@ -42,6 +42,7 @@ class Latch(Struct):
     count: int = 0
     pending: dict[Severity, Raised] = {}
     acknowledge: bool = False  # as last written, or a stuck bit would seem to rise at the start of every run
+    served: bool = False  # by an earlier run, so a coil may have started since
 
     def set(self, event: Sighting) -> None:
         self.count += 1
@@ -72,6 +73,8 @@ class Panel:
         self._lock = threading.Lock()
         self._inputs: dict[str, Values] = {}  # by server, so that one's idle zeros make no edges of another's ones
         self._unwritten: Values = {tag.name: tag.zero for tag in INPUTS} | {"Acknowledge": latch.acknowledge}
+        self._restarted, latch.served = latch.served, True
+        self._seen_low: set[str] = set()  # the servers at which CoilStart has been written 0
         self._passing: dict[str, int] = {}  # the severity at which each open defect alarmed
         self._coil: CoilEnded | None = None
         self._last_grade = self._coils = 0
@@ -101,8 +104,12 @@ class Panel:
             if now["Acknowledge"] and not before["Acknowledge"]:
                 self._latch.clear(write.alarms_shown)
         speed_m_s = float(now["LineSpeed"])
+        if not write.values.get("CoilStart", True):
+            self._seen_low.add(write.server)
         if now["CoilStart"] and not before["CoilStart"]:
-            self._start_coil(str(now["CoilId"]).strip(), str(now["Recipe"]).strip(), speed_m_s)
+            # A 1 with no 0 before it may have risen while no run was there.
+            faults = [START_UNSEEN] if self._restarted and write.server not in self._seen_low else []
+            self._start_coil(str(now["CoilId"]).strip(), str(now["Recipe"]).strip(), speed_m_s, faults)
         elif speed_m_s != before["LineSpeed"] and (scale_m_s := self._scale_speed()):
             self._speed_changed |= not math.isclose(speed_m_s, scale_m_s, rel_tol=SPEED_TOLERANCE)
 
@@ -143,14 +150,14 @@ class Panel:
         if rank > known and rank >= self._least:
             self._latch.set(event)
 
-    def _start_coil(self, coil: str, recipe: str, speed_m_s: float) -> None:
+    def _start_coil(self, coil: str, recipe: str, speed_m_s: float, faults: list[str]) -> None:
         """Whatever is wrong with the order, the coil starts, or its steel would be booked to the one before."""
         known_m_s = speed_m_s if 0.001 <= speed_m_s <= MAX_SPEED_M_S else None
         self._speed_changed = self._order_refused = False
         order = StartCoil(coil[:200] or unnamed_coil(), recipe or None, known_m_s)
         try:
-            self._obey(order, [])
+            self._obey(order, faults)
         except UserError as error:
             log.warning("the PLC started coil %r, which keeps the last recipe and is held: %s", order.coil, error)
             self._order_refused = True
-            self._obey(msgspec.structs.replace(order, recipe=None), [RECIPE_REFUSED])
+            self._obey(msgspec.structs.replace(order, recipe=None), [*faults, RECIPE_REFUSED])

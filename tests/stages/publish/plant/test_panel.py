@@ -63,9 +63,9 @@ def linked(tmp_path, monkeypatch):
     monkeypatch.setattr("stripscan.tools.session.require_libraries", Mock())
 
     @contextmanager
-    def link(**camera):
+    def link(more=None, **camera):
         keys = {"source.path": "genicam:", "output.bind": "", "plc.serve": "modbus://127.0.0.1:1", "camera": camera}
-        with Session(load_config(overrides=keys)) as session:
+        with Session(load_config(overrides=keys | (more or {}))) as session:
             yield session, session._links[0]._panel
 
     return link
@@ -83,6 +83,21 @@ def test_a_coil_whose_recipe_is_refused_starts_with_a_fault(linked):
         for values in {"CoilStart": True, "Recipe": "absent"}, {"CoilStart": False, "Recipe": ""}, {"CoilStart": True}:
             panel.write(Write("plc", values, 0))
     assert [order.faults for order in session.control.commands] == [["recipe_refused"], []]
+
+
+def test_a_recipe_with_a_class_that_the_model_lacks_is_refused(linked, tmp_path):
+    (tmp_path / "tin.toml").write_text('[[recipe.grading.rules]]\ngrade = "reject"\nclasses = ["scrach"]')
+    with linked({"output.recipes": tmp_path, "detector.model": TESTS / "samples/net-v1.model"}) as (session, panel):
+        panel.write(Write("plc", {"CoilStart": True, "Recipe": "tin"}, 0))
+    assert [order.faults for order in session.control.commands] == [["recipe_refused"]]
+
+
+def test_a_coil_start_that_may_have_risen_while_the_run_was_down_holds_its_coil(linked):
+    for levels, faults in ([1], [[]]), ([1, 0, 1], [["start_unseen"], []]), ([0, 1], [[]]):
+        with linked() as (session, panel):
+            for level in levels:
+                panel.write(Write("plc", {"CoilStart": bool(level)}, 0))
+        assert [order.faults for order in session.control.commands] == faults
 
 
 @pytest.mark.parametrize("encoder", [None, "ChunkEncoderValue"])
