@@ -1,18 +1,22 @@
 """The inspection of one file, in whichever process is given it. Bytes go in and bytes come out."""
 
+import signal
 from importlib.metadata import version
 
 import msgspec
 from msgspec import Struct
 
 from stripscan.pipeline.companion import Channel
+from stripscan.pipeline.control import Control
 from stripscan.pipeline.errors import UserError
 from stripscan.pipeline.graph import Graph
 from stripscan.pipeline.inline import run_inline
+from stripscan.pipeline.supervisor import FIRST_START_S
 from stripscan.stages.config import Config
 from stripscan.stages.events import Report
 from stripscan.stages.graph import GRAPH
 
+HANG_S = 30
 MAX_PICTURE_BYTES = 128 << 20  # of one file, as a result is held in memory; later defects go without
 _UP_TO_MERGE = Graph(GRAPH.nodes[:-1], GRAPH.salvage, GRAPH.farewell)
 
@@ -37,13 +41,17 @@ def pack_task(config: Config) -> bytes:
 
 
 def inspect_file(packed: bytes) -> bytes:
+    """If it makes no progress, SIGALRM ends the process, wherever that is stuck, and the pool sees a death."""
     task, outcome = msgspec.msgpack.decode(packed, type=Task), Outcome.failed(None)
     whole, picture_bytes = outcome.report, 0
     try:
         if task.version != version("stripscan"):
             raise UserError(f"a worker has stripscan {version('stripscan')}; install {task.version} on all of them")
         config = msgspec.msgpack.decode(task.config, type=Config)
-        for report in run_inline(_UP_TO_MERGE, config):
+        control = Control(_UP_TO_MERGE, msgspec.structs.replace(config.runtime, placement="inline"))
+        signal.setitimer(signal.ITIMER_REAL, FIRST_START_S)
+        for report in run_inline(_UP_TO_MERGE, config, control):
+            signal.setitimer(signal.ITIMER_REAL, config.runtime.hang_s or HANG_S)
             assert isinstance(report, Report)
             whole.events += report.events
             picture_bytes += sum(len(picture.png) for _, picture in report.pictures)
@@ -53,6 +61,8 @@ def inspect_file(packed: bytes) -> bytes:
         outcome.problem = str(error).encode(errors="replace").decode()
     except Exception as error:  # one file must not end the batch; what it gave so far has no end, and is dropped
         outcome = Outcome.failed(f"the inspection failed with {error!r}; try the file with `stripscan run`")
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
     return msgspec.msgpack.encode(outcome)
 
 

@@ -13,6 +13,7 @@ from msgspec import structs
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.config import Config
+from stripscan.stages.publish.database import FILE
 from stripscan.stages.publish.log import Log
 from stripscan.stages.publish.recovery import close_interrupted, exclusive
 from stripscan.tools.batch.ledger import Ledger
@@ -21,6 +22,7 @@ from stripscan.tools.batch.task import pack_task
 from stripscan.tools.config_file import add_config_arguments, config_from_arguments
 from stripscan.tools.extras import require
 from stripscan.tools.retention import retaining
+from stripscan.tools.store.store import reading
 from stripscan.tools.tally import Tally
 from stripscan.tools.terminal import printable
 
@@ -41,6 +43,7 @@ def run(args: argparse.Namespace) -> int:
     if config.batch.scheduler:
         require("distributed", "cluster", "--scheduler")
     store, stop = Path(config.store.dir or ""), threading.Event()
+    _refuse_a_lines_store(store)
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: stop.set())
     with closing(Log(store, config.camera.name)) as events, exclusive(store, config.camera.name):
@@ -117,6 +120,14 @@ class Batch:
         source = str(self.sources[number])
         line = printable(f"[{self._done}/{len(self.sources)}] {source}: {text}")
         log.log(level, "%s", line, extra={"fields": {"source": source}})
+
+
+def _refuse_a_lines_store(folder: Path) -> None:
+    """There the results would pass for the camera's own: in its MQTT feed, its alarms and its coils' reports."""
+    if (folder / FILE).exists():
+        with reading(folder) as store:
+            if store.has_live_coils():
+                raise UserError(f"{folder} is the store of a line's camera; give --out a folder of its own")
 
 
 def _for_files(config: Config) -> Config:

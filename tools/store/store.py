@@ -67,6 +67,10 @@ class Store:
     def last_seq(self, camera: str) -> int:
         return int(self.db.execute("SELECT total(seq) FROM streams WHERE camera = ?", (camera,)).fetchone()[0])
 
+    def has_live_coils(self) -> bool:
+        query = "SELECT 1 FROM coils WHERE json_extract(config, '$.source.path') GLOB 'genicam:*'"
+        return bool(self.db.execute(query).fetchone())
+
     def inspection(self, inspection: str) -> Inspection:
         row = self.db.execute(f"SELECT {_COLUMNS} FROM coils WHERE inspection = ?", (inspection,)).fetchone()
         if row is None:

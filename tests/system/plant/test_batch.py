@@ -12,9 +12,11 @@ import pytest
 from stripscan.stages.events import CoilEnded, CoilStarted, Report
 from stripscan.stages.publish.crops import read_crops
 from stripscan.stages.publish.database import connect
+from stripscan.stages.publish.log import Log, encode
 from stripscan.stages.recipe import Recipe
 from stripscan.tools.batch.task import Outcome
 from stripscan.tools.cli import main
+from stripscan.tools.config_file import load_config
 from stripscan.tools.generate import Coil
 from tests.system.plant.support import companion_of, is_listening, running, stored
 from tests.system.running import (
@@ -28,7 +30,7 @@ from tests.system.running import (
     wait_until,
 )
 
-SLOW = "--set=runtime.delay_ms={track = 60}"  # about a second a file, so that a kill finds work in hand
+SLOW = "--set=runtime.delay_ms={track = 30}"  # half a second a file, so that a kill finds work in hand
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +87,20 @@ def test_a_bad_file_fails_alone_and_only_changes_are_done_again(tmp_path, archiv
     assert "2 of 2 files inspected" in stripscan("batch", *good, "--out", store, "--set=recipe.min_area_px=500").stderr
     with closing(connect(store)) as db:
         assert db.execute("SELECT count(*) FROM coils").fetchone() == (6,)
+
+
+def test_a_file_that_hangs_its_worker_fails(tmp_path, archive):
+    hang = "--set=runtime.hang_s=0.3", "--set=runtime.delay_ms={tile = 9000}"
+    log = stripscan("batch", next(iter(archive)), "--out", tmp_path, *hang, status=1).stderr
+    assert "kills or hangs" in log
+    assert not stored(tmp_path)
+
+
+def test_a_cameras_store_is_refused(tmp_path):
+    with closing(Log(tmp_path, "top")) as log:
+        config = encode(load_config(overrides={"source.path": "genicam:SN1"}))
+        log.write([CoilStarted(recipe=Recipe(), seq=1, camera="top", inspection="a")], config=config)
+    assert "store of a line's camera" in complaint("batch", "any.npy", "--out", tmp_path)
 
 
 def test_sources_are_spared_a_failed_read_is_retried_and_a_new_version_starts_afresh(tmp_path, monkeypatch):
