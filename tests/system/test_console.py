@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 from stripscan.stages.messages import CoilStart
 from stripscan.stages.publish.client import Client
+from stripscan.stages.publish.database import connect, transaction
 from stripscan.tools.console.launch import Options
 from stripscan.tools.console.server import serving
 from stripscan.tools.dataset import open_dataset
@@ -84,6 +85,15 @@ def painted(page, label, colour):
 
 def consoles_of(process):
     return [child for child in psutil.Process(process.pid).children() if "console" in " ".join(child.cmdline()[3:5])]
+
+
+def test_a_failing_store_does_not_show_its_last_grade(page, tmp_path):
+    clean = Coil(width=320, rows=30_000, seed=3).save(tmp_path / "clean.npy")
+    with with_console(*run(clean, tmp_path, "--console=0", "--set=runtime.hang_s=4")) as (_, url):
+        page.goto(url)
+        expect(figure(page, "Grade")).to_have_text("PASS so far")
+        with closing(connect(tmp_path)) as db, transaction(db):
+            expect(figure(page, "Grade")).to_have_text("Not known")
 
 
 def test_follow_a_run_acknowledge_review_and_export(page, strip, tmp_path):

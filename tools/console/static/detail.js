@@ -4,20 +4,11 @@ import { defectPath, get, post, url } from "./api.js";
 import { complain, facts, fill, h, key } from "./dom.js";
 import * as format from "./format.js";
 
-const RETRY_MS = 1500; // a picture is stored just after its alarm
 const CLASSES = ["crease", "edge crack", "hole", "inclusion", "patch", "pit", "roll mark", "scale", "scratch", "stain"];
 
 function picture(inspection, number, panel, size) {
   const source = url(`${defectPath(inspection, number)}/${panel}.png`, { size });
-  const image = h("img", { src: source, alt: "", loading: "lazy" });
-  const frame = h("div.picture", image);
-  image.addEventListener("load", () => (image.style.visibility = ""));
-  const retry = () => {
-    image.style.visibility = "hidden"; // or the browser shows its broken-image icon meanwhile
-    image.addEventListener("error", () => fill(frame, "No picture"));
-    setTimeout(() => (image.src = `${source}&again`), RETRY_MS);
-  };
-  image.addEventListener("error", retry, { once: true });
+  const frame = h("div.picture", h("img", { src: source, alt: "", loading: "lazy", onerror: () => fill(frame, "No picture") }));
   return frame;
 }
 

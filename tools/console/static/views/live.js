@@ -105,7 +105,8 @@ class Figures {
     this.coil.show(coil.coil, `Recipe ${scale.name} · ${when}`);
     const [first, ...others] = totals.reasons.map(format.capital);
     const reasons = others.length ? `${first}, and ${others.length} more` : first;
-    this.grade.show(totals.grade.toUpperCase() + (coil.ended ? "" : " so far"), reasons || "Within every limit", totals.grade);
+    if (pulse.beat?.faults.includes("store_failing")) this.grade.show("Not known", "The store is failing, so all shown here is old", "hold");
+    else this.grade.show(totals.grade.toUpperCase() + (coil.ended ? "" : " so far"), reasons || "Within every limit", totals.grade);
     const rate = coil.ended ? null : pulse.rows_per_s;
     const speed = scale.mm_per_row ? `${format.number(rate * scale.mm_per_row * 0.06)} m/min` : `${format.number(rate)} rows/s`;
     const width = totals.strip_width_px && `${format.across(totals.strip_width_px, scale)} wide`;
