@@ -152,6 +152,11 @@ class Heartbeat(Event, tag="heartbeat", kw_only=True):
     grade: Annotated[Grade | None, Meta(description="Of the open coil so far; null between coils.")] = None
     stages: dict[str, dict[str, float]] = {}
 
+    def tell_of(self, coil: CoilEnded | None) -> None:
+        if coil:
+            self.coil, self.inspection = coil.coil, coil.inspection
+            self.rows_total, self.defects, self.grade = coil.rows_total, coil.defects, coil.grade
+
 
 StoredEvent = Alarm | Defect | GapEvent | Periodic | CoilStarted | CoilEnded
 AnyEvent = StoredEvent | Heartbeat

@@ -21,7 +21,8 @@ from stripscan.stages.naming import unnamed_coil
 from stripscan.stages.publish.crops import read_crops
 from stripscan.stages.publish.requests import EndCoil, StartCoil
 from stripscan.stages.publish.stage import Publish
-from stripscan.tools.lanes import LaneRunner, lane_configs
+from stripscan.tools.lane_runner import LaneRunner
+from stripscan.tools.lanes import lane_configs
 from stripscan.tools.orders import recipe_for, scale_speed_m_s
 from stripscan.tools.session import Session
 

@@ -110,7 +110,7 @@ class Outlet(ExitStack):
         return ["stopped"] if self._closing.is_set() else [*self._run.faults, *self._last.faults]
 
     def _beat(self) -> None:
-        faults, coil = self._faults(), self._last.so_far
+        faults = self._faults()
         beat = Heartbeat(
             seq=self._last.seq,
             time=now(),
@@ -123,9 +123,7 @@ class Outlet(ExitStack):
             coil_seq=self._coil_seq,
             stages=self._run.metrics.summary(),
         )
-        if coil:
-            beat.coil, beat.inspection = coil.coil, coil.inspection
-            beat.rows_total, beat.defects, beat.grade = coil.rows_total, coil.defects, coil.grade
+        beat.tell_of(self._last.so_far)
         self._events.send_multipart([b"heartbeat", encode(beat)])
 
     def _answer(self) -> None:

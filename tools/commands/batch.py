@@ -20,11 +20,11 @@ from stripscan.tools.batch.ledger import Ledger
 from stripscan.tools.batch.pools import on_cluster, on_local_cores
 from stripscan.tools.batch.task import pack_task
 from stripscan.tools.config_file import add_config_arguments, config_from_arguments
+from stripscan.tools.event_text import printable
 from stripscan.tools.extras import require
 from stripscan.tools.retention import retaining
 from stripscan.tools.store.store import reading
 from stripscan.tools.tally import Tally
-from stripscan.tools.terminal import printable
 
 log = logging.getLogger(__name__)
 

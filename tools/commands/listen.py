@@ -14,7 +14,7 @@ import msgspec
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.publish.client import Client
 from stripscan.stages.publish.settings import DEFAULT_ENDPOINT
-from stripscan.tools.terminal import describe
+from stripscan.tools.event_text import describe
 
 log = logging.getLogger(__name__)
 SILENCE_S = 3

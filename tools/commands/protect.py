@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.publish.database import connect
-from stripscan.tools.terminal import printable
+from stripscan.tools.event_text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

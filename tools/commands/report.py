@@ -8,11 +8,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from stripscan.pipeline.errors import UserError
+from stripscan.tools.event_text import printable
 from stripscan.tools.report.coil import CoilRecord
 from stripscan.tools.report.compare import Comparison
 from stripscan.tools.report.formats import FORMATS
 from stripscan.tools.store.store import Inspection, Store, reading
-from stripscan.tools.terminal import printable
 
 log = logging.getLogger(__name__)
 

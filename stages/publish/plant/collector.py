@@ -157,9 +157,7 @@ def _as_heartbeat(camera: str, health: Health) -> Heartbeat:
         control="",
         coil_seq=0,
     )
-    if coil := health.coil:
-        beat.coil, beat.inspection, beat.grade = coil.coil, coil.inspection, coil.grade
-        beat.rows_total, beat.defects = coil.rows_total, coil.defects
+    beat.tell_of(health.coil)
     return beat
 
 

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from stripscan.stages.publish.database import connect
+from stripscan.tools.background import in_background
 from stripscan.tools.console.pulse import Pulses
 from tests.system.plant.support import LIGHT, frozen, make_certificate, program, running, stored
 from tests.system.running import of_type, stripscan, wait_until
@@ -166,7 +167,7 @@ def test_other_computers_join_one_store(tmp_path, broker, pitted):
             assert top.wait(120) == 0
             with running(tmp_path / "bottom", *run_of("bottom", "--line-rate=100")):
                 wait_until(lambda: len(of_type(stored(centre / "store", "bay/bottom"), "coil_start")) == 2, 60)
-                with (pulses := Pulses(centre / "store")).listening():  # as the console does
+                with in_background("pulses", (pulses := Pulses(centre / "store")).listen):  # as the console does
                     wait_until(lambda: (beat := pulses.of("bay/bottom")["beat"]) and beat.healthy, 20)
             wait_until(is_whole("top"), 20)
             wait_until(is_whole("bottom"), 20)
