@@ -1,6 +1,6 @@
 """Images that are decoded whole. A few bytes can stand for gigabytes, so the header is judged first."""
 
-import logging
+import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,8 +28,7 @@ _FORMATS = (
     PpmImagePlugin.PpmImageFile,
     Jpeg2KImagePlugin.Jpeg2KImageFile,
 )
-
-logging.getLogger("imagecodecs").setLevel("ERROR")  # libpng warns of colour profiles, which are not used
+_UNREADABLE = (SyntaxError, ValueError, OSError, LookupError, OverflowError, AssertionError, struct.error)  # Pillow's
 
 
 @contextmanager
@@ -60,9 +59,8 @@ def decode(path: Path, direction: Direction) -> np.ndarray | None:
     channels = 3 if header.mode == "P" else len(header.getbands())
     with within_limits(path, columns, rows, columns * rows * channels, direction):
         data = path.read_bytes()
-        if header.format == "PNG":
-            return _decode_png(data, path)
-        return None if header.format == "JPEG" and not _is_whole_jpeg(data) else _decode_other(data, path)
+        is_whole = {"PNG": _is_whole_png, "JPEG": _is_whole_jpeg}.get(header.format or "")
+        return None if is_whole and not is_whole(data) else _pixels(data, path)
 
 
 def _too_large(path: Path, limit: str) -> UserError:
@@ -74,18 +72,18 @@ def _header(path: Path) -> ImageFile | None:
         is_webp = file.read(12)[8:] == b"WEBP"  # its reader takes in the whole file before it looks
         for kind in [WebPImagePlugin.WebPImageFile] if is_webp else _FORMATS:
             file.seek(0)
-            with suppress(SyntaxError, ValueError, OSError, OverflowError, MemoryError, AssertionError, struct.error):
+            with suppress(MemoryError, *_UNREADABLE):
                 return kind(file)
     return None
 
 
-def _decode_png(data: bytes, path: Path) -> np.ndarray | None:
-    from imagecodecs import png_decode  # through OpenCV, libpng writes its complaints to standard error
-
+def _is_whole_png(data: bytes) -> bool:
+    """libpng would notice too, but writes its complaint to standard error."""
     try:
-        return grey_or_rgb(png_decode(data), str(path))
-    except (RuntimeError, ValueError):
-        return None
+        PngImagePlugin.PngImageFile(io.BytesIO(data)).verify()
+    except _UNREADABLE:
+        return False
+    return True
 
 
 def _is_whole_jpeg(data: bytes) -> bool:
@@ -102,7 +100,7 @@ def _is_whole_jpeg(data: bytes) -> bool:
         return False
 
 
-def _decode_other(data: bytes, path: Path) -> np.ndarray | None:
+def _pixels(data: bytes, path: Path) -> np.ndarray | None:
     level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     try:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)

@@ -84,6 +84,7 @@ SOURCES = {
     "allowed.bmp": (claiming(30_000, 70_000), "not enough memory"),
     "channels.tif": (tiff_claiming(ImageWidth=3000, ImageLength=3000, SamplesPerPixel=60_000), "2,147,483,648 pixels"),
     "tile.tif": (tiff_claiming(TileWidth=2**20, TileLength=2**20), "2,147,483,648 pixels"),
+    "cut.png": (lambda path: path.write_bytes(cv2.imencode(".png", SMALL)[1][:-20]), "damaged"),
     "file.png": (sparse, "2 GB"),
     "recording": (recording_claiming, "ends before its coil did"),
 }
