@@ -1,4 +1,4 @@
-"""The one way in which a text file is read."""
+"""Text from outside: the one way in which a text file is read, and a file's name is shown."""
 
 from pathlib import Path
 
@@ -24,3 +24,8 @@ def read_text(path: Path, name: str = "") -> str:
     if not text.strip():
         raise UserError(f"{name} is empty, as a failed save or copy leaves a file; restore it")
     return text
+
+
+def as_text(name: str) -> str:
+    """A file's name need not be UTF-8, but a message must be."""
+    return name.encode(errors="replace").decode()

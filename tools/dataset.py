@@ -12,11 +12,10 @@ from PIL import ExifTags
 from PIL.JpegImagePlugin import JpegImageFile
 
 from stripscan.pipeline.errors import UserError
-from stripscan.stages.acquire.bands import WHITES
-from stripscan.stages.acquire.images import list_images, read_image
+from stripscan.stages.acquire.images import list_images, read_image, white_of
 from stripscan.stages.detect.example import Example
 from stripscan.stages.messages import TILE
-from stripscan.stages.text import read_text
+from stripscan.stages.text import as_text, read_text
 from stripscan.tools.masks import PAINTED, read_mask
 
 MAX_CLASSES, MAX_NAME = 254, 100
@@ -134,14 +133,13 @@ def _class_names(path: Path) -> tuple[str, ...]:
 
 def _read(image: Path, mask: Path, classes: int) -> Example:
     pixels = read_image(image)
-    white = 255 if pixels.itemsize == 1 else next(white for white in WHITES if white >= pixels.max())
-    colour = None
+    white, colour = white_of(pixels), None
     if pixels.ndim == 3:
         if (pixels != pixels[..., :1]).any():
             colour = cv2.convertScaleAbs(pixels, alpha=255 / white)
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    name = image.stem.encode(errors="replace").decode()  # a file's name need not be valid text
-    return Example(name, pixels, white, _as_stored(read_mask(mask, classes), image, pixels.shape), colour)
+    labels = _as_stored(read_mask(mask, classes), image, pixels.shape)
+    return Example(as_text(image.stem), pixels, white, labels, colour)
 
 
 def _as_stored(labels: np.ndarray, image: Path, shape: tuple[int, ...]) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
+from stripscan.stages.acquire.images import white_of
 from stripscan.stages.detect.interface import Detector, Tiles
 from stripscan.stages.messages import TILE
 from stripscan.tools.generate import Coil, Planted
@@ -30,7 +31,7 @@ def figure_sheet(image: np.ndarray, result: "Segmentation", detector: Detector) 
     from stripscan.stages.segment.threshold import otsu_mask
 
     grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    grey = cv2.convertScaleAbs(grey, alpha=255 / (2 ** max(8, int(grey.max()).bit_length()) - 1))
+    grey = cv2.convertScaleAbs(grey, alpha=255 / white_of(grey))
     panels = {"input": grey}
     if isinstance(detector, Dlrsd) and grey.shape == (TILE, TILE):
         solved = detector.solve(detector.features(Tiles(grey[None].astype(np.float32) / 255)))

@@ -18,6 +18,7 @@ from stripscan.stages.acquire.settings import Direction
 from stripscan.stages.config import Config
 from stripscan.stages.messages import CoilEnd, CoilStart, Gap
 from stripscan.stages.naming import unnamed_coil
+from stripscan.stages.text import as_text
 
 Item = CoilStart | CoilEnd | Frame | Gap | Pause | None  # None: busy, with nothing to show yet
 
@@ -87,17 +88,12 @@ def _as_coils(pictures: Iterator[Picture | Frame | Gap | None], name: str, confi
     for item in pictures:
         if source.separate_frames and isinstance(item, Picture):
             coil = f"{source.coil}/{item.name}" if source.coil else item.name
-            yield CoilStart(coil=_text(coil), recipe=config.recipe)
+            yield CoilStart(coil=as_text(coil), recipe=config.recipe)
         elif not started:
             rows = item.rows if isinstance(item, Picture) else None
-            yield CoilStart(coil=_text(source.coil or name), recipe=config.recipe, rows_expected=rows)
+            yield CoilStart(coil=as_text(source.coil or name), recipe=config.recipe, rows_expected=rows)
         started = True
         if isinstance(item, Gap):
-            yield replace(item, detail=_text(item.detail))
+            yield replace(item, detail=as_text(item.detail))
         elif not isinstance(item, Picture):
             yield item
-
-
-def _text(name: str) -> str:
-    """A file's name need not be UTF-8, but a message must be."""
-    return name.encode(errors="replace").decode()

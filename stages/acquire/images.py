@@ -7,6 +7,7 @@ import numpy as np
 from natsort import natsorted, ns
 
 from stripscan.pipeline.errors import UserError
+from stripscan.stages.acquire.bands import WHITES
 from stripscan.stages.acquire.frames import Frame, Picture, damage
 from stripscan.stages.acquire.mapped import upright
 from stripscan.stages.acquire.settings import Direction
@@ -42,6 +43,11 @@ def read_image(path: Path | str) -> np.ndarray:
     if len({(part.shape[1:], part.dtype) for part in parts}) != 1:
         raise UserError(f"{path} has no pages, or pages of different widths or depths; save them as separate files")
     return np.concatenate(parts)
+
+
+def white_of(pixels: np.ndarray) -> int:
+    """The level of saturation that a run would infer for this picture."""
+    return 255 if pixels.itemsize == 1 else next(white for white in WHITES if white >= pixels.max())
 
 
 def read_pages(path: Path, direction: Direction) -> Iterator[Picture | Frame | Gap]:

@@ -14,6 +14,7 @@ from stripscan.stages.detect.model import read_model
 from stripscan.stages.detect.registry import load_detector
 from stripscan.stages.detect.sun.statistics import PAPER_FEATURES, Feature, Statistics, Weights
 from stripscan.stages.messages import TILE
+from stripscan.stages.text import as_text
 from stripscan.stages.tile.cutting import mirrored
 from stripscan.tools.dataset import Dataset
 from stripscan.tools.evaluation import plots, sun
@@ -77,7 +78,7 @@ def evaluate(
 ) -> Evaluation:
     """Score the config's detector. `sun` with no model is scored by leave-one-out alone, on these ``features``."""
     name, model = config.detector.name, config.detector.model
-    result = Evaluation(name, str(dataset.folder).encode(errors="replace").decode())
+    result = Evaluation(name, as_text(str(dataset.folder)))
     defective = dataset.defective()
     if name != "sun" or model is not None:
         detector = load_detector(config.detector)

@@ -15,6 +15,7 @@ from stripscan.stages.detect.model import Description, Model, Provenance, Traine
 from stripscan.stages.detect.registry import trained_detector
 from stripscan.stages.detect.sun.statistics import PAPER_FEATURES, Feature
 from stripscan.stages.messages import TILE
+from stripscan.stages.text import as_text
 from stripscan.tools.dataset import Dataset
 from stripscan.tools.evaluation.scoring import ALL, MEASURES, Tally, score
 from stripscan.tools.extras import require
@@ -71,7 +72,7 @@ def train(
     provenance = Provenance(
         stripscan=version("stripscan"),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        dataset=dataset.folder.resolve().name.encode(errors="replace").decode(),
+        dataset=as_text(dataset.folder.resolve().name),
         dataset_sha256=_digest(dataset),
         images=len(dataset),
         clean_images=len(dataset) - len(defective),
