@@ -1,9 +1,10 @@
 """How kernels are compiled and cached."""
 
+import inspect
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from pickle import UnpicklingError
@@ -54,11 +55,27 @@ class _Notice(event.Listener):
         pass
 
 
+def _ingredients(function: Callable[..., Any]) -> Iterator[str]:
+    """All that is compiled into a kernel: the files of it and of what it calls, and the constants that they name."""
+    source = Path(function.__code__.co_filename).stat()
+    yield f"{function.__module__} {source.st_mtime} {source.st_size}"
+    for name in function.__code__.co_names:
+        value = function.__globals__.get(name)
+        if isinstance(value, int | float | tuple):
+            yield f"{name} {value}"
+        elif getattr(value, "__module__", "").startswith("stripscan") and inspect.isfunction(inspect.unwrap(value)):
+            yield from _ingredients(inspect.unwrap(value))
+
+
 _FunctionCache: Any = caching.FunctionCache
 
 
 class _Cache(_FunctionCache):  # type: ignore[misc]
-    """Numba's cache, except that a damaged file or a full disk only costs a compilation."""
+    """Numba's cache, except that it sees changes in other files, and that damage only costs a compilation."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = sorted(set(_ingredients(function)))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first load its whole compiler, and SciPy: a third of a worker's start-up. Running needs only this.
@@ -75,16 +92,16 @@ class _Cache(_FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, data)
 
 
-def array(dtype: str, ndim: int, *, writable: bool = False) -> Any:
-    """A C-contiguous array type for a signature. The read-only form accepts writable arrays too."""
-    return numba.types.Array(getattr(numba.types, dtype), ndim, "C", readonly=not writable)
+def array(dtype: str, ndim: int, *, writable: bool = False, contiguous: bool = True) -> Any:
+    """An array type for a signature. The read-only form accepts writable arrays too."""
+    return numba.types.Array(getattr(numba.types, dtype), ndim, "C" if contiguous else "A", readonly=not writable)
 
 
 def kernel(*signatures: Any, **options: Any) -> Callable[[Function], Function]:
     """Compile a function at import, for these signatures alone, so that nothing compiles while steel is passing.
 
-    With no signature it is a helper for other kernels. Kernels that call each other must share a file, because the
-    cache does not see an edit to another one.
+    With no signature it is a helper for other kernels. Import a helper by its own name, not through its module, so
+    that the cache sees when it changes.
     """
     options = {"fastmath": FAST_MATH, "error_model": "numpy", "nogil": True, **options}
 

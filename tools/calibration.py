@@ -8,13 +8,12 @@ import numpy as np
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.messages import MARGIN, TILE, Band
+from stripscan.stages.series import column_medians, running_median, runs
 from stripscan.stages.tile.cutting import ignored_lanes
-from stripscan.stages.tile.kernels import STRONG
+from stripscan.stages.tile.kernels import STRONG, extent
 from stripscan.stages.tile.messages import SPOT
 from stripscan.stages.tile.screen import Screen
 from stripscan.stages.tile.thresholds import WINDOWS, rim_factors
-from stripscan.stages.track.kernels import running_median
-from stripscan.stages.track.series import column_medians, runs
 from stripscan.stages.track.settings import Calibration, TrackSettings
 from stripscan.stages.track.tracker import Tracker
 
@@ -102,14 +101,14 @@ def _tile_peaks(
     tracker, peaks, noises = Tracker(settings, calibration), [], []
     for band in bands:
         surface = tracker.track(band).surface
-        if surface is None or not (on_strip := surface.first < surface.last).any():
+        first, last = extent(surface.first, surface.last) if surface else (0, 0)
+        if surface is None or first >= last:
             continue
         screen = Screen(band, surface, ignored_lanes(band.recipe, surface))
         noises.append(np.maximum(screen.noise().sigmas, 0.001))
         probes = (3 * noises[-1][:, None] * rim_factors(surface)).astype(np.float32)
         columns = np.arange(0, band.pixels.shape[1], TILE)
         # Tiles that are mostly background would thin out the tail.
-        first, last = surface.first[on_strip].min(), surface.last[on_strip].max()
         covered = np.minimum(columns + TILE, last) - np.maximum(columns, first) >= min(TILE, last - first) / 2
         found = np.zeros((len(columns), len(WINDOWS)))
         for index in range(len(WINDOWS)):

@@ -3,7 +3,6 @@
 The compiler vectorises long loops by itself, but it will not keep a 25-feature column in registers. ``load`` gives
 such a column as one value with ordinary arithmetic, which LLVM maps onto whatever SIMD the processor has. Nothing
 here checks bounds. A value that a loop carries needs a width that is a power of two, or LLVM takes it apart.
-Numba's cache does not see an edit to this file: empty the cache after one.
 """
 
 import operator

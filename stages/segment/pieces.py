@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from stripscan.stages.messages import Picture, Piece, Range
+from stripscan.stages.picture import encode_picture
 from stripscan.stages.segment.kernels import label_sums
 from stripscan.stages.segment.verdict import Region
+from stripscan.stages.series import runs
 from stripscan.stages.tile.messages import Suspects
-from stripscan.stages.tile.picture import encode_picture
-from stripscan.stages.track.series import runs
 
 _PICTURE_CONTEXT = 20
 

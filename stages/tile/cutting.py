@@ -6,14 +6,14 @@ from msgspec import structs
 
 from stripscan.stages.detect.interface import Tiles
 from stripscan.stages.messages import MARGIN, TILE, Band, Piece
+from stripscan.stages.picture import encode_picture
 from stripscan.stages.recipe import Recipe
+from stripscan.stages.series import runs
 from stripscan.stages.tile import kernels
 from stripscan.stages.tile.kernels import ONE, STRONG
 from stripscan.stages.tile.messages import SPOT, Cutouts
-from stripscan.stages.tile.picture import encode_picture
 from stripscan.stages.tile.screen import Evidence, clear_lane
 from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface
-from stripscan.stages.track.series import runs
 
 _TILE_SPOTS = TILE // SPOT
 _TRACE_SPOTS = 16  # weak evidence this long may be the faint part of a defect in the next band

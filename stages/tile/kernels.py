@@ -19,6 +19,16 @@ _FLOATS, _PLANE, _INTS = array("float32", 1), array("float32", 2), array("int32"
 _PLANE_OUT, _BYTES_OUT = array("float32", 2, writable=True), array("uint8", 2, writable=True)
 
 
+@kernel((_INTS, _INTS))
+def extent(first: np.ndarray, last: np.ndarray) -> tuple[int, int]:
+    """The columns that any row has to inspect; an empty range if there are none."""
+    start, stop = 1 << 30, 0
+    for i in range(len(first)):
+        if first[i] < last[i]:
+            start, stop = min(start, first[i]), max(stop, last[i])
+    return start, stop
+
+
 @kernel(*((pixels, int64, _PLANE, _INTS, _FLOATS, _INTS, _INTS, _GRID_OUT) for pixels in _PIXELS))
 def bin_contrast(
     pixels: np.ndarray,
@@ -80,54 +90,18 @@ def halve_cols(grid: np.ndarray) -> np.ndarray:
     return halved
 
 
-@kernel()
-def _surround_at(surround: np.ndarray, row: int, col: int) -> int:
+@kernel(inline="always")
+def square_mean(grid: np.ndarray, above: int, below: int, left: int, right: int) -> int:
+    """The mean of four elements. Unsigned indices spare the test for negative ones."""
+    i, k, j, m = np.uint64(above), np.uint64(below), np.uint64(left), np.uint64(right)
+    mean: int = (grid[i, j] + grid[i, m] + grid[k, j] + grid[k, m]) >> 2
+    return mean
+
+
+@kernel(inline="always")
+def surround_at(surround: np.ndarray, row: int, col: int) -> int:
     """The surround at the corner between four pixels."""
-    above, below, left, right = (row - 1) // SURROUND, row // SURROUND, (col - 1) // SURROUND, col // SURROUND
-    level: int = (surround[above, left] + surround[above, right] + surround[below, left] + surround[below, right]) // 4
-    return level
-
-
-@kernel((_GRID, int64, int64, _GRID, int64, int64))
-def sample_windows(grid: np.ndarray, rows: int, cols: int, surround: np.ndarray, count: int, lag: int) -> np.ndarray:
-    """|window - surround| at up to ``count`` scattered places on the strip. A window is 2×2 blocks of rows × cols.
-
-    With a ``lag``, each window is compared instead with the one that many blocks below it.
-    """
-    height, width = max(len(grid) - 1 - lag, 0), grid.shape[1] - 1
-    samples = np.empty(min(count, height * width), np.int32)
-    taken = 0
-    for k in range(len(samples)):
-        i, j = k * 49472 % 65536 * height >> 16, k * 37345 % 65536 * width >> 16  # the R2 sequence
-        if grid[i, j] == 0 or grid[i + lag + 1, j + 1] == 0:
-            continue
-        if lag:
-            other = (grid[i + lag, j] + grid[i + lag, j + 1] + grid[i + lag + 1, j] + grid[i + lag + 1, j + 1]) // 4
-        else:
-            other = _surround_at(surround, (i + 1) * rows, (j + 1) * cols)
-        samples[taken] = abs((grid[i, j] + grid[i, j + 1] + grid[i + 1, j] + grid[i + 1, j + 1]) // 4 - other)
-        taken += 1
-    return samples[:taken]
-
-
-@kernel((_GRID, int64))
-def lane_roughness(grid: np.ndarray, lane_blocks: int) -> np.ndarray:
-    """The mean step between blocks two rows apart, in each lane; 0 where there is no strip."""
-    steps = np.zeros((2, grid.shape[1]), np.int32)
-    sums, counts = steps[0], steps[1]
-    for i in range(len(grid) - 2):
-        upper, lower = grid[i], grid[i + 2]
-        for j in range(len(sums)):
-            on_strip = np.int32((upper[j] != 0) & (lower[j] != 0))
-            sums[j] += on_strip * abs(np.int32(upper[j] - lower[j]))
-            counts[j] += on_strip
-    lanes = np.empty((len(sums) + lane_blocks - 1) // lane_blocks, np.float32)
-    for k in range(len(lanes)):
-        total = count = 0
-        for j in range(k * lane_blocks, min((k + 1) * lane_blocks, len(sums))):
-            total, count = total + sums[j], count + counts[j]
-        lanes[k] = max(total / count, 1) if count else 0
-    return lanes
+    return square_mean(surround, (row - 1) // SURROUND, row // SURROUND, (col - 1) // SURROUND, col // SURROUND)
 
 
 @kernel((_GRID, int64, int64, _GRID, _FLOATS, _GRID_OUT, _GRID_OUT))
@@ -164,7 +138,7 @@ def mark_windows(
             if abs(sums[j]) <= limits[j]:
                 continue
             mean = sums[j] // 4
-            against = mean - _surround_at(surround, (i + 1) * rows, (j + 1) * cols)
+            against = mean - surround_at(surround, (i + 1) * rows, (j + 1) * cols)
             ratio = (min(mean, against) if mean > 0 else -max(mean, against)) / (ONE * thresholds[j // lane_blocks])
             if ratio >= WEAK:
                 marked += 1

@@ -10,8 +10,9 @@ from stripscan.stages.config import Config
 from stripscan.stages.detect.interface import Detector
 from stripscan.stages.detect.registry import load_detector
 from stripscan.stages.messages import TILE, Band, Gap
+from stripscan.stages.series import ranked
 from stripscan.stages.tile import cutting
-from stripscan.stages.tile.kernels import LANE
+from stripscan.stages.tile.kernels import LANE, extent
 from stripscan.stages.tile.messages import Suspects
 from stripscan.stages.tile.screen import Screen
 from stripscan.stages.tile.thresholds import FINEST, QUOTED, WINDOWS, thresholds
@@ -55,11 +56,9 @@ class Tile(Stage[Tracked, Suspects]):
 
     def _screen(self, band: Band, surface: Surface, late: bool, suspects: Suspects) -> None:
         own = slice(band.above, band.above + band.rows)
-        first, last = surface.first[own], surface.last[own]
-        on_strip = first < last
-        if not on_strip.any():
+        start, stop = extent(surface.first[own], surface.last[own])
+        if start >= stop:
             return
-        start, stop = int(first[on_strip].min()), int(last[on_strip].max())
         strip_tiles = range(start // TILE, -(-stop // TILE))
 
         ignored = cutting.ignored_lanes(band.recipe, surface)
@@ -70,8 +69,8 @@ class Tile(Stage[Tracked, Suspects]):
         evidence = None
         if self._factor or not self._trained:  # else the screen has no say
             evidence = screen.test(limits)
-            lanes = np.sort(limits[QUOTED, start // LANE : -(-stop // LANE)])
-            suspects.min_contrast = float(lanes[len(lanes) * 3 // 4])
+            lanes = limits[QUOTED, start // LANE : -(-stop // LANE)]
+            suspects.min_contrast = ranked(lanes, len(lanes) * 3 // 4)
 
         analysed, traces = cutting.select(evidence, band.rows, strip_tiles.stop) if evidence else ([], [])
         if not self._factor:

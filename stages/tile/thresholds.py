@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+from numba import float64, int64
 
+from stripscan.stages.jit import array, kernel
 from stripscan.stages.tile.kernels import LANE
 from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface
 from stripscan.stages.track.settings import Calibration
@@ -31,11 +32,13 @@ WINDOWS = (
 FINEST, QUOTED, BROAD = 0, 1, len(WINDOWS) - 1
 SIGMAS = 6.5
 
-_SMALL, _LARGE = slice(0, 2), slice(2, None)
-_FLOORS, _CEILINGS = np.array(WINDOWS).T[2:, :, None]
+_SMALL = 2  # the first so many windows
+_FLOORS, _CEILINGS = tuple(window.floor for window in WINDOWS), tuple(window.ceiling for window in WINDOWS)
 _LEAST_STEP = 3 / 255  # of white: quantisation and compression leave steps of this size in a dim picture
 _WIDE_RIM_PX, _RIM_REACH_PX, _RIM_FACTOR = 8, 128, 2.0
 _CALIBRATED_SLACK = 1.2  # noise may exceed the calibrated noise by this factor before it raises the thresholds
+
+_VALUES, _PLANE = array("float32", 1), array("float32", 2)
 
 
 class Noise(NamedTuple):
@@ -46,22 +49,12 @@ class Noise(NamedTuple):
 
 def thresholds(noise: Noise, surface: Surface, white: int, calibration: Calibration) -> np.ndarray:
     """The contrast that alarms, for each shape of window and each lane."""
-    levels = surface.profiles[:, ::LANE]
-    rough = noise.sigmas[:, None] * noise.lanes
     if calibration.thresholds:
-        usual = _CALIBRATED_SLACK * np.array(calibration.noise)[:, None]
+        rough, usual = noise.sigmas[:, None] * noise.lanes, _CALIBRATED_SLACK * np.array(calibration.noise)[:, None]
         limits = np.maximum(np.array(calibration.thresholds)[:, None], np.where(rough > usual, SIGMAS * rough, 0))
     else:
-        limits = np.minimum(SIGMAS * rough, _CEILINGS)
-        # Streaks and mottling are large, so they raise the thresholds of the small windows least.
-        limits[_SMALL] *= noise.clutter
-        limits[_LARGE] *= noise.clutter**3
-        if surface.profiles.shape[1] >= MIN_WIDTH_PX:  # in a crop the bends are the defect's
-            limits[_LARGE] = np.maximum(limits[_LARGE], _doubt(levels, surface))
-        limits = np.maximum(limits, _FLOORS)
-    least = _LEAST_STEP * white / (levels.min(axis=0) * surface.gain.min())
-    result: np.ndarray = np.maximum(limits * rim_factors(surface), least).astype(np.float32)
-    return result
+        limits = _from_noise(*noise, _doubt(surface.profiles, surface.left, surface.right))
+    return _above_quantisation(limits, rim_factors(surface), surface.profiles, surface.gain, white)
 
 
 def rim_factors(surface: Surface) -> np.ndarray:
@@ -75,10 +68,45 @@ def rim_factors(surface: Surface) -> np.ndarray:
     return factors
 
 
-def _doubt(levels: np.ndarray, surface: Surface) -> np.ndarray:
+@kernel((_PLANE, _VALUES, _VALUES))
+def _doubt(profiles: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """How wrong the clean level may be in each lane. Where it has streaks and steps of its own, they wander."""
-    logs, bends = np.log(levels), np.zeros_like(levels)
-    bends[:, 1:-1] = np.abs(logs[:, :-2] - 2 * logs[:, 1:-1] + logs[:, 2:])
-    bends[:, : int(surface.left.max()) // LANE + 2] = bends[:, max(int(surface.right.min()) // LANE, 0) :] = 0
-    doubt: np.ndarray = np.expm1(2.5 * cv2.dilate(bends, np.ones((1, 5), np.uint8)).max(axis=0))
+    width = profiles.shape[1]
+    doubt = np.zeros((width + LANE - 1) // LANE, np.float32)
+    if width < MIN_WIDTH_PX:  # in a crop the bends are the defect's
+        return doubt
+    for k in range(len(profiles)):
+        levels = profiles[k, ::LANE]
+        for lane in range(int(left.max()) // LANE + 2, min(int(right.min()) // LANE, len(doubt) - 1)):
+            bend = levels[lane - 1] * levels[lane + 1] / levels[lane] ** 2
+            error = max(bend, 1 / bend) ** 2.5 - 1
+            for near in range(lane - 2, min(lane + 3, len(doubt))):
+                doubt[near] = max(doubt[near], error)
     return doubt
+
+
+@kernel((array("float64", 1), float64, _VALUES, _VALUES))
+def _from_noise(sigmas: np.ndarray, clutter: float, lanes: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+    limits = np.empty((len(sigmas), len(lanes)))
+    for k in range(len(sigmas)):
+        for lane in range(len(lanes)):
+            limit = min(SIGMAS * sigmas[k] * lanes[lane], _CEILINGS[k])
+            # Streaks and mottling are large, so they raise the thresholds of the small windows least.
+            limit = limit * clutter if k < _SMALL else max(limit * clutter**3, doubt[lane])
+            limits[k, lane] = max(limit, _FLOORS[k])
+    return limits
+
+
+@kernel((array("float64", 2), _VALUES, _PLANE, _VALUES, int64))
+def _above_quantisation(
+    limits: np.ndarray, factors: np.ndarray, profiles: np.ndarray, gain: np.ndarray, white: int
+) -> np.ndarray:
+    """The limits times each lane's factor, and no less than the steps of a dim picture."""
+    raised, step = np.empty(limits.shape, np.float32), _LEAST_STEP * white / gain.min()
+    for lane in range(len(factors)):
+        least = 0.0
+        for k in range(len(profiles)):
+            least = max(least, step / profiles[k, lane * LANE])
+        for k in range(len(limits)):
+            raised[k, lane] = max(limits[k, lane] * factors[lane], least)
+    return raised

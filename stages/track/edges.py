@@ -3,19 +3,15 @@
 import numpy as np
 from msgspec import Struct
 
-from stripscan.stages.track.kernels import CELL_COLS, follow_edge, running_median, trace_edge
-from stripscan.stages.track.series import column_medians, median, runs
+from stripscan.stages.series import column_medians, median, running_median, runs
+from stripscan.stages.track.kernels import CELL_COLS
+from stripscan.stages.track.tracing import STEP_PX, follow_edge, surroundings, trace_edge
 
-_STEP_PX = 12  # half the width of the softest edge
 _DARK_RATIO, DARK_LEVEL = 0.62, 0.2
 _BRIGHT_RATIO, _BRIGHT_LEVEL = 1.25, 0.7
 _FINE_GRAIN = 0.003  # of white; differences of grain below this are quantisation
-_MIN_GUARD_PX, _MAX_RIM_PX = 2, 24
-_RIM_CONTRAST = 0.05
-_MAX_FALLOFF = 0.003  # of the level, a column: what vignetting can explain
+_MIN_GUARD_PX = 2
 _RIM_BANDS = 4  # between measurements of the rim and the background
-# The depths, from the edge, at which its cross-section is taken: one in the background, the rim, and then sparsely.
-_SECTION = np.concatenate([[-_STEP_PX], np.arange(_MAX_RIM_PX), np.arange(_MAX_RIM_PX, 216, 4)])
 
 
 class Edge(Struct):
@@ -32,6 +28,11 @@ class Edge(Struct):
     bands: int = 0
     lost: bool = True  # rows have passed unseen, so the edge may have moved
 
+    @property
+    def guard_px(self) -> int:
+        """How far inside the edge inspection starts."""
+        return _MIN_GUARD_PX + self.rim_px
+
 
 def find_edges(rows: np.ndarray, background: str) -> tuple[Edge, Edge]:
     """Find both edges with no history, from sample rows on which white is 1."""
@@ -41,8 +42,8 @@ def find_edges(rows: np.ndarray, background: str) -> tuple[Edge, Edge]:
     options = []
     for bright in (False, True):
         if background in ("auto", "bright" if bright else "dark"):
-            left, right = (_outer_step(levels[::way], bright) for way in (1, -1))
-            if 0 < left.depth + right.depth < width - 2 * _STEP_PX:
+            left, right = (_outer_step(levels[::way].copy(), bright) for way in (1, -1))
+            if 0 < left.depth + right.depth < width - 2 * STEP_PX:
                 options.append((left, right))
     if background == "auto":
         options = [option for option in options if _is_plausible(option, levels, grain)]
@@ -52,14 +53,14 @@ def find_edges(rows: np.ndarray, background: str) -> tuple[Edge, Edge]:
 
 def _outer_step(levels: np.ndarray, bright: bool) -> Edge:
     """The first step from the side that could lead from background to strip."""
-    padded = np.pad(running_median(np.ascontiguousarray(levels), 2), _STEP_PX, mode="edge") + 0.01
-    outside, inside = padded[: -2 * _STEP_PX], padded[2 * _STEP_PX :]
+    padded = np.pad(running_median(levels, 2), STEP_PX, mode="edge") + 0.01
+    outside, inside = padded[: -2 * STEP_PX], padded[2 * STEP_PX :]
     steps = outside > _BRIGHT_RATIO * inside if bright else (outside < 0.7 * inside) & (inside - outside > 0.04)
     for start, stop in runs(steps):
         middle = (outside[start] + inside[stop - 1]) / 2
         depth = start + int(np.argmax((levels[start:stop] > middle) != bright))
-        backdrop = median(levels[max(depth - 4 * _STEP_PX, 0) : max(depth, 1)])
-        strip = median(levels[depth : depth + 12 * _STEP_PX])
+        backdrop = median(levels[max(depth - 4 * STEP_PX, 0) : max(depth, 1)])
+        strip = median(levels[depth : depth + 12 * STEP_PX])
         most = median(levels[: max(depth, 1)])
         if depth and (
             min(backdrop, most) > _BRIGHT_RATIO * strip if bright else max(backdrop, most) < _DARK_RATIO * strip
@@ -96,8 +97,8 @@ def follow(
 ) -> np.ndarray:
     """Advance one edge over a band, given clean strip's level beside it in each sampled row.
 
-    Returns three depths for each sampled row: of the edge without its notches, of the first column to inspect, and of
-    the steel. ``own`` picks the sampled rows that are not margin.
+    Returns three depths for each sampled row: of the edge without its notches, of the same but on the real edge
+    wherever that is intact, and of the steel. ``own`` picks the sampled rows that are not margin.
     """
     if edge.backdrop is None:
         # The edge has been out of view. Look for a background of either kind coming in.
@@ -107,36 +108,21 @@ def follow(
         edge.bright = bool(bright.sum() > dark.sum())
         traced = bright if edge.bright else dark
     else:
-        start = min(max(int(edge.depth) - 4 * _STEP_PX, 0), pixels.shape[1] - 1)
+        start = min(max(int(edge.depth) - 4 * STEP_PX, 0), pixels.shape[1] - 1)
         traced = trace_edge(pixels, rows, levels, edge.backdrop, white, edge.bright, right, start)
     state = np.array([edge.depth, edge.speed, edge.coasted, edge.deepest])
     lines = follow_edge(traced, own.start, own.stop, edge.lost, state)
     edge.depth, edge.speed, edge.coasted, edge.deepest = state.tolist()
     if edge.lost or edge.backdrop is None or edge.bands < _RIM_BANDS or edge.bands % _RIM_BANDS == 0:
-        intact = np.flatnonzero((lines[1] >= lines[2]) & (lines[2] > 0))[::2]
-        if len(intact):
-            _measure_surroundings(edge, (pixels[:, ::-1] if right else pixels), white, rows[intact], lines[2, intact])
+        _note_surroundings(edge, *surroundings(pixels, rows, lines, white, right))
     edge.bands, edge.lost = edge.bands + 1, False
-    lines[1] += (lines[1] >= 0.5) * np.float32(_MIN_GUARD_PX + edge.rim_px)
     return lines
 
 
-def _measure_surroundings(edge: Edge, side: np.ndarray, white: int, rows: np.ndarray, depths: np.ndarray) -> None:
+def _note_surroundings(edge: Edge, backdrop: float, outermost: float, rim_px: int) -> None:
+    if rim_px < 0:
+        return
     new = edge.backdrop is None or edge.bands < _RIM_BANDS
-    across = depths[:, None].astype(np.intp) + _SECTION
-    section = column_medians(side[rows[:, None], across.clip(0, side.shape[1] - 1)].astype(np.float32)) / white
-    edge.backdrop = float(section[0])
-    edge.outermost = median(side[rows, :CELL_COLS].sum(axis=1)) / CELL_COLS / white if edge.depth > CELL_COLS else None
-    rim_px = _rim_px(section[1:])
+    edge.backdrop, edge.outermost = backdrop, outermost if edge.depth > CELL_COLS else None
     # A rim comes and goes along real strip. Once known it grows slowly, so that a defect does not pass for one.
     edge.rim_px = max(rim_px if new else min(rim_px, edge.rim_px + 2), edge.rim_px * 3 // 4)
-
-
-def _rim_px(section: np.ndarray) -> int:
-    """How far in the edge's own blur, shadow or glint reaches. It ends where the level stays settled."""
-    inside = section[_MAX_RIM_PX:]
-    near, far = median(inside[:12]), median(inside[-12:])  # 48 and 192 columns in
-    slope = min(max((far - near) / 144, 0), _MAX_FALLOFF * near)
-    plateau = near + 1.2 * slope * (np.arange(_MAX_RIM_PX) - 48)  # vignetting steepens outwards
-    settled = np.abs(section[:_MAX_RIM_PX] - plateau) <= _RIM_CONTRAST * near + 0.004
-    return next((start for start, stop in runs(settled) if stop - start >= 4 + start // 2), _MAX_RIM_PX)

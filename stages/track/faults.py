@@ -4,14 +4,21 @@ from enum import IntEnum
 
 import numpy as np
 from msgspec import Struct
+from numba import float64, int64
+from numba.core.types import UniTuple
 
+from stripscan.stages.jit import array, kernel
 from stripscan.stages.messages import Band, Gap, GapCause
+from stripscan.stages.series import column_medians, count_below, median, ranked, runs
 from stripscan.stages.track.edges import Edge
 from stripscan.stages.track.kernels import CELL_COLS, CELL_ROWS, grain
 from stripscan.stages.track.messages import MIN_WIDTH_PX
 from stripscan.stages.track.samples import Samples
-from stripscan.stages.track.series import column_medians, median, runs
 from stripscan.stages.track.settings import TrackSettings
+
+# For each edge: the background's level at the picture's side (-1 if unseen) and beside the edge, and 1 if it is bright.
+Sides = tuple[tuple[float, float, float], ...]
+_SIDES, _CELLS = UniTuple(UniTuple(float64, 3), 2), array("float32", 2)
 
 _BLACK = 0.02  # darker than any lit background
 _DIM = 0.16  # below this, a fall to _FADED of the expected level is a fault
@@ -65,7 +72,8 @@ def whole_width(
 ) -> np.ndarray:
     """Faults that leave nothing of the strip, whose cells are ``strip``."""
     cells = samples.cells
-    faults = _by_level(cells, strip, edges, usual, _least_level(samples.width, usual, settings))
+    sides = tuple((-1.0 if e.outermost is None else e.outermost, e.backdrop or 0.0, float(e.bright)) for e in edges)
+    faults = _by_level(cells, strip.start, strip.stop, sides, usual.level, _least_level(samples.width, usual, settings))
     if samples.width >= MIN_WIDTH_PX:
         columns = strip.start * CELL_COLS, min(strip.stop * CELL_COLS, samples.width)
         grains = grain(samples.pixels, samples.rows[::2].copy(), *columns)
@@ -74,8 +82,8 @@ def whole_width(
             blank = (cells.min(axis=1) > 0.55) & (cells.max(axis=1) > 0.84) & (median(grains) < 0.015)
             faults[(faults == 0) & blank] = Fault.NO_STRIP
         if usual.steady_bands >= _STEADY_BANDS and usual.grain >= _LEAST_GRAIN:
-            faults[(faults == 0) & _is_blurred(cells, strip, grains / usual.grain, edges, usual.level)] = Fault.BLURRED
-        if not faults.any():
+            _mark_blurred(faults, cells, strip.start, strip.stop, sides, grains, usual.grain, usual.level)
+        if not np.count_nonzero(faults):
             usual.note_grain(median(grains))
     return _settle(faults)
 
@@ -88,49 +96,66 @@ def _least_level(width: int, usual: Usual, settings: TrackSettings) -> float:
     return max(settings.min_level, min(_DIM, _FADED * usual.level))
 
 
-def _by_level(cells: np.ndarray, strip: slice, edges: tuple[Edge, Edge], usual: Usual, least: float) -> np.ndarray:
-    faults = np.zeros(len(cells), np.uint8)
-    ordered = np.sort(cells[:, strip], axis=1)
-    count = ordered.shape[1]
-    low, high = ordered[:, count // 50], ordered[:, count - 1 - count // 50]
-    dark = high < least
-    if not usual.level:
-        # Dim strip shows as a plateau above a still darker background.
-        empty = (high > _BLACK) & (ordered[:, count // 2] < 3 * low)
-        faults[dark] = np.where(empty, Fault.NO_STRIP, Fault.DARK)[dark]
-    else:
-        faults[dark] = Fault.DARK
-        for edge, beside in zip(edges, (cells[:, 0], cells[:, -1]), strict=True):
-            if edge.outermost is None or edge.backdrop is None or edge.outermost < _BLACK / 2:
-                continue
+@kernel((_CELLS, int64, int64, _SIDES, float64, float64))
+def _by_level(cells: np.ndarray, first: int, last: int, sides: Sides, usual: float, least: float) -> np.ndarray:
+    """The faults that show in the levels of the cells [first, last). One cell in fifty may disagree."""
+    faults, count = np.zeros(len(cells), np.uint8), last - first
+    spare = count // 50
+    for i in range(len(cells)):
+        row = cells[i, first:last]
+        dark = count_below(row, np.float32(least)) >= count - spare
+        if dark:
+            # Dim strip shows as a plateau above a still darker background.
+            empty = not usual and ranked(row, count - 1 - spare) > _BLACK and median(row) < 3 * ranked(row, spare)
+            faults[i] = Fault.NO_STRIP.value if empty else Fault.DARK.value
+        for side in range(2):
+            outermost, backdrop, bright = sides[side]
             # The strip has gone if its place looks like the background, and the background is lit as before.
-            if edge.bright:
-                gone = low > max(0.85 * edge.backdrop, 1.15 * usual.level)
-            else:
-                gone = high < np.where(dark, 2 * edge.backdrop + _BLACK, 1.3 * edge.backdrop)
-            if gone.any():
-                faults[gone & (np.abs(beside - edge.outermost) < 0.3 * edge.outermost)] = Fault.NO_STRIP
-    faults[low >= _CLIPPED] = Fault.SATURATED
+            if usual and outermost >= _BLACK / 2 and abs(cells[i, -side] - outermost) < 0.3 * outermost:
+                if bright:
+                    gone = count_below(row, np.float32(max(0.85 * backdrop, 1.15 * usual))) <= spare
+                else:
+                    limit = 2 * backdrop + _BLACK if dark else 1.3 * backdrop
+                    gone = count_below(row, np.float32(limit)) >= count - spare
+                if gone:
+                    faults[i] = Fault.NO_STRIP.value
+        if count_below(row, np.float32(_CLIPPED)) <= spare:
+            faults[i] = Fault.SATURATED.value
     return faults
 
 
-def _is_blurred(
-    cells: np.ndarray, strip: slice, grains: np.ndarray, edges: tuple[Edge, Edge], level: float
-) -> np.ndarray:
-    """Rows whose texture has vanished, or has faded together with the edges. ``grains`` are shares of the usual."""
-    middle = column_medians(cells[:, strip][:, :: max((strip.stop - strip.start) // 16, 1)].T)
-    grains = np.where(middle < 0.9, grains, 1)  # saturation is another fault
-    faded = grains * middle < 0.6 * level
-    beside = [cells[:, end] for edge, end in zip(edges, (0, -1), strict=True) if edge.outermost is not None]
-    blurred: np.ndarray = grains < 0.25
-    if beside and faded.any():
-        blurred |= faded & (np.abs(np.array(beside) - middle).max(axis=0) < 0.15 * middle)
-    return blurred
+@kernel((array("uint8", 1, writable=True), _CELLS, int64, int64, _SIDES, array("float32", 1), float64, float64))
+def _mark_blurred(
+    faults: np.ndarray,
+    cells: np.ndarray,
+    first: int,
+    last: int,
+    sides: Sides,
+    grains: np.ndarray,
+    usual_grain: float,
+    usual_level: float,
+) -> None:
+    """Mark the rows whose texture has vanished, or has faded together with the edges."""
+    middles = column_medians(cells[:, first : last : max((last - first) // 16, 1)].T)
+    for i in range(len(cells)):
+        middle = middles[i]
+        share = grains[i] / usual_grain if middle < 0.9 else 1.0  # saturation is another fault
+        step = -1.0
+        for side in range(2):
+            if sides[side][0] >= 0:
+                step = max(step, abs(cells[i, -side] - middle))
+        if not faults[i] and (share < 0.25 or (share * middle < 0.6 * usual_level and 0 <= step < 0.15 * middle)):
+            faults[i] = Fault.BLURRED.value
 
 
-def may_be_hidden(cells: np.ndarray) -> bool:
-    """Whether `part_width` could find anything in these cells."""
-    return bool(cells.min() < _DIM or cells.max() >= _CLIPPED)
+@kernel((_CELLS, int64, int64))
+def may_be_hidden(cells: np.ndarray, first: int, last: int) -> bool:
+    """Whether `part_width` could find anything in the cells [first, last)."""
+    for i in range(len(cells)):
+        row = cells[i, first:last]
+        if count_below(row, np.float32(_DIM)) or count_below(row, np.float32(_CLIPPED)) < len(row):
+            return True
+    return False
 
 
 def part_width(cells: np.ndarray, expected: np.ndarray, backdrop: float, settings: TrackSettings) -> np.ndarray:
@@ -147,8 +172,10 @@ def part_width(cells: np.ndarray, expected: np.ndarray, backdrop: float, setting
 
 def _settle(faults: np.ndarray) -> np.ndarray:
     """Drop faults too short to be one, and widen the rest over the rows in which they may have begun or ended."""
+    if not np.count_nonzero(faults):
+        return faults
     settled = np.zeros_like(faults)
-    for start, stop in runs(faults > 0) if faults.any() else ():
+    for start, stop in runs(faults > 0):
         if stop - start >= _MIN_CELL_ROWS or start == 0 or stop == len(faults):
             settled[max(start - 1, 0) : stop + 1] = np.bincount(faults[start:stop]).argmax()
     return settled
@@ -157,7 +184,7 @@ def _settle(faults: np.ndarray) -> np.ndarray:
 def as_gaps(faults: np.ndarray, band: Band) -> list[Gap]:
     """The gaps for the faults of a band's own rows."""
     gaps = []
-    for fault, (cause, detail) in _CAUSES.items() if faults.any() else ():
+    for fault, (cause, detail) in _CAUSES.items() if np.count_nonzero(faults) else ():
         for start, stop in runs(faults == fault):
             first, last = start * CELL_ROWS, min(stop * CELL_ROWS, band.rows)
             gaps.append(

@@ -3,11 +3,16 @@
 Lighting is smooth and changes slowly. The profile is allowed nothing else, so it cannot take in a scratch or a patch.
 """
 
+from functools import lru_cache
+
 import numpy as np
+from numba import int64
 
-from stripscan.stages.track.kernels import running_median, without_lines
-from stripscan.stages.track.series import median, runs
+from stripscan.stages.jit import array, kernel
+from stripscan.stages.series import median, ranked, running_median, runs
+from stripscan.stages.track.kernels import CELL_COLS
 
+_VALUES = array("float32", 1)
 _REACH = 3  # cells; a line narrower than this never enters the profile
 _FIT_POINTS = 96
 _FIT_TOLERANCE = 0.025
@@ -18,18 +23,60 @@ _MAX_SLOPE = 0.04  # a cell, where the profile is extended
 _STEP = 0.01  # the most that the profile moves in a band, on even strip
 
 
+@kernel((_VALUES,))
+def without_lines(levels: np.ndarray) -> np.ndarray:
+    """A running median of seven that keeps a slope to the very ends, as vignetting has there."""
+    smooth = running_median(levels, 3)
+    count = len(levels)
+    if count >= 10:
+        for end, way in ((0, 1), (count - 1, -1)):
+            slope = (smooth[end + 3 * way] - smooth[end + 6 * way]) / 3
+            for k in range(3):
+                line, slack = smooth[end + 3 * way] + (3 - k) * slope, (3 - k) * abs(slope) + 0.005
+                smooth[end + k * way] = min(max(levels[end + k * way], line - slack), line + slack)
+    return smooth
+
+
+@kernel((_VALUES, int64, int64))
 def extend(levels: np.ndarray, first: int, count: int) -> np.ndarray:
     """Widen the strip's cells, which start at ``first``, to all ``count``, for the edges to wander into."""
-    last = first + len(levels) - 1
     reach = min(_REACH + 1, len(levels) - 1)
     whole = np.empty(count, np.float32)
-    whole[first : last + 1] = levels
-    for outside, end, inner in ((whole[:first][::-1], 0, reach), (whole[last + 1 :], -1, -1 - reach)):
-        slope = min(max((levels[end] - levels[inner]) / max(reach, 1), -_MAX_SLOPE), _MAX_SLOPE)
-        outside[:] = levels[end] + slope * _REACH
-        for cell in range(min(_REACH - 1, len(outside))):
-            outside[cell] = levels[end] + slope * (cell + 1)
+    for cell in range(count):
+        end = min(max(cell - first, 0), len(levels) - 1)
+        whole[cell], beyond = levels[end], cell - first - end
+        if beyond:
+            slope = (levels[end] - levels[end - reach if beyond > 0 else reach]) / max(reach, 1)
+            whole[cell] += min(max(slope, -_MAX_SLOPE), _MAX_SLOPE) * min(abs(beyond), _REACH)
     return whole
+
+
+@kernel((array("float32", 2), _VALUES, _VALUES, _VALUES, _VALUES, int64))
+def unlit_levels(
+    logs: np.ndarray, gains: np.ndarray, known: np.ndarray, left: np.ndarray, right: np.ndarray, width: int
+) -> np.ndarray:
+    """The cells without their row's gain. Those in a notch are filled from the ``known`` profile.
+
+    ``left`` and ``right`` are the depths of the steel in the sampled rows, two to a row of cells.
+    """
+    levels, last = np.empty(logs.shape, np.float32), logs.shape[1] - 1
+    notched = False
+    for depths in (left, right):
+        least = most = depths[0]
+        for i in range(len(logs)):
+            least, most = min(least, depths[2 * i]), max(most, depths[2 * i])
+        notched |= most - least > CELL_COLS
+    for i in range(len(logs)):
+        gain = gains[i]
+        for j in range(last + 1):
+            levels[i, j] = logs[i, j] - gain
+        if notched:
+            first = (left[2 * i] + 1.5 * CELL_COLS * (left[2 * i] > 0)) / CELL_COLS + 0.5
+            stop = (width - right[2 * i] - 1.5 * CELL_COLS * (right[2 * i] > 0)) / CELL_COLS - 0.5
+            for j in range(last + 1):
+                nearest = int(min(max(min(max(j, first), stop), 0), last))
+                levels[i, j] = known[j] + logs[i, nearest] - gain - known[nearest]
+    return levels
 
 
 def learn(levels: np.ndarray) -> np.ndarray:
@@ -51,9 +98,17 @@ def learn(levels: np.ndarray) -> np.ndarray:
     return levels
 
 
+@kernel((_VALUES,))
+def _has_border(levels: np.ndarray) -> bool:
+    found = False
+    for j in range(len(levels) - 2):
+        found |= abs(levels[j + 2] - levels[j]) >= _BORDER_CONTRAST
+    return found
+
+
 def _without_steps(levels: np.ndarray) -> np.ndarray:
     """Take out the lanes that have sharp borders. Light has none."""
-    if len(levels) < 8 * _REACH or np.abs(levels[2:] - levels[:-2]).max() < _BORDER_CONTRAST:
+    if len(levels) < 8 * _REACH or not _has_border(levels):
         return levels
     slopes = np.diff(levels)
     excess = slopes - running_median(slopes, 4)
@@ -80,14 +135,20 @@ def _without_steps(levels: np.ndarray) -> np.ndarray:
     return bridged
 
 
+@lru_cache(maxsize=8)
+def _trials(count: int) -> tuple[np.ndarray, ...]:
+    """For a profile this long: the quartic's basis, the cells to fit, their terms' products, and what each trial uses."""
+    basis = np.vander(np.linspace(-1, 1, count), 5, increasing=True)
+    picks = np.linspace(0, count - 1, min(count, _FIT_POINTS)).round().astype(int)
+    products = (basis[picks, :, None] * basis[picks, None, :]).reshape(len(picks), -1)
+    stretches = np.array([(start, start + size) for size in (2, 4, 6, 8) for start in range(13 - size)]) / 12
+    return basis, picks, products, (picks / count < stretches[:, :1]) | (picks / count >= stretches[:, 1:])
+
+
 def _consensus_fit(levels: np.ndarray) -> np.ndarray:
     """The quartic that most of the profile agrees with. Each trial starts by leaving out another stretch."""
-    basis = np.vander(np.linspace(-1, 1, len(levels)), 5, increasing=True)
-    picks = np.linspace(0, len(levels) - 1, min(len(levels), _FIT_POINTS)).round().astype(int)
+    basis, picks, products, used = _trials(len(levels))
     terms, values, places = basis[picks], levels[picks], picks / len(levels)
-    products = (terms[:, :, None] * terms[:, None, :]).reshape(len(picks), -1)
-    stretches = np.array([(start, start + size) for size in (2, 4, 6, 8) for start in range(13 - size)]) / 12
-    used = (places < stretches[:, :1]) | (places >= stretches[:, 1:])
     # Damping the high terms keeps a trial from swinging where it has no support.
     damping = np.diag([1e-6, 1e-6, 1e-4, 3e-2, 3e-2])
     for tolerance in (3 * _FIT_TOLERANCE, _FIT_TOLERANCE, _FIT_TOLERANCE):
@@ -102,26 +163,37 @@ def _consensus_fit(levels: np.ndarray) -> np.ndarray:
     return fit.astype(np.float32)
 
 
+@kernel()
+def _bends(levels: np.ndarray) -> np.ndarray:
+    bends = np.empty(max(len(levels) - 2 * _REACH, 0), np.float32)
+    for j in range(len(bends)):
+        bends[j] = abs(levels[j] - 2 * levels[j + _REACH] + levels[j + 2 * _REACH])
+    return bends
+
+
+@kernel((_VALUES, _VALUES))
+def _moved(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    change, moved = np.empty(len(seen), np.float32), np.empty(len(seen), np.float32)
+    for j in range(len(seen)):
+        change[j] = seen[j] - profile[j]
+    # Real steel differs from band to band, and the profile has to be as quick. A patch shows here only at its borders.
+    ripples = _bends(change)
+    usual = ranked(ripples, len(ripples) * 3 // 10) / 0.35 if len(ripples) else 0.0
+    most, defect = max(_STEP, 3 * usual), max(_LANE_CONTRAST, 8 * usual)
+    changed = np.empty(len(seen), np.bool_)
+    for j in range(len(seen)):
+        moved[j] = profile[j] + min(max(0.7 * change[j], -most), most)
+        changed[j] = abs(change[j]) > max(_FIT_TOLERANCE, 2 * usual)
+    for start, stop in runs(changed):
+        if max(change[start:stop].max(), -change[start:stop].min()) > defect:
+            # If the band is the smoother of the two, it was the profile that held a stain, from the coil's start.
+            first, last = max(start - 2 * _REACH, 0), stop + 2 * _REACH
+            healed = _bends(seen[first:last]).sum() < 0.6 * _bends(profile[first:last]).sum()
+            for j in range(start, stop):
+                moved[j] = seen[j] if healed else profile[j]
+    return moved
+
+
 def adapt(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Move the profile a little towards what one band showed, except under a defect."""
-    seen = without_lines(seen)
-    change = seen - profile
-    size = np.abs(change)
-    # Real steel differs from band to band, and the profile has to be as quick. A patch shows here only at its borders.
-    ripples = np.sort(_bends(change))
-    usual = float(ripples[len(ripples) * 3 // 10]) / 0.35 if len(ripples) else 0.0
-    most, defect = max(_STEP, 3 * usual), max(_LANE_CONTRAST, 8 * usual)
-    step = np.minimum(np.maximum(0.7 * change, -most), most)
-    if size.max() > defect:
-        for start, stop in runs(size > max(_FIT_TOLERANCE, 2 * usual)):
-            if size[start:stop].max() > defect:
-                # If the band is the smoother of the two, it was the profile that held a stain, from the coil's start.
-                around = slice(max(start - 2 * _REACH, 0), stop + 2 * _REACH)
-                healed = _bends(seen[around]).sum() < 0.6 * _bends(profile[around]).sum()
-                step[start:stop] = change[start:stop] if healed else 0
-    return _without_steps(profile + step)
-
-
-def _bends(levels: np.ndarray) -> np.ndarray:
-    bends: np.ndarray = np.abs(levels[: -2 * _REACH] - 2 * levels[_REACH:-_REACH] + levels[2 * _REACH :])
-    return bends
+    return _without_steps(_moved(profile, without_lines(seen)))

@@ -1,5 +1,7 @@
 """The decimated band that the tracker works on."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from stripscan.stages.messages import Band
@@ -14,9 +16,14 @@ class Samples:
         self.height, self.width = self.pixels.shape
         self.white = band.white
         self.row0 = band.row0 - band.above  # of the pixels, in the coil
-        before, after = -(-band.above // CELL_ROWS), -(-(band.rows + band.below) // CELL_ROWS)
-        self.top = band.above - before * CELL_ROWS  # the grid's first row, in the pixels
-        places = np.arange(self.top + SAMPLE_ROWS // 2, self.top + (before + after) * CELL_ROWS, SAMPLE_ROWS)
-        self.rows = np.minimum(np.maximum(places, 0), self.height - 1)
+        # The grid's first row in the pixels; the sampled rows, two to a row of cells; the cells that are not margin.
+        self.top, self.rows, self.own = _grid(band.above, band.rows, self.height)
         self.cells = cell_means(self.pixels, self.rows, 1 / band.white)  # white is 1
-        self.own = slice(before, before - (-band.rows // CELL_ROWS))  # the rows of cells that are not margin
+
+
+@lru_cache(maxsize=8)
+def _grid(above: int, rows: int, height: int) -> tuple[int, np.ndarray, slice]:
+    before, after = -(-above // CELL_ROWS), -(-(height - above) // CELL_ROWS)
+    top = above - before * CELL_ROWS
+    places = np.arange(top + SAMPLE_ROWS // 2, top + (before + after) * CELL_ROWS, SAMPLE_ROWS)
+    return top, places.clip(0, height - 1), slice(before, before - (-rows // CELL_ROWS))

@@ -10,13 +10,13 @@ from msgspec import Struct, field
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.messages import Band, Piece
-from stripscan.stages.track import edges, faults, kernels, profile
+from stripscan.stages.series import column_medians, median, running_median
+from stripscan.stages.track import edges, faults, kernels, profile, spreading
 from stripscan.stages.track.edges import Edge
 from stripscan.stages.track.faults import Fault, Usual
-from stripscan.stages.track.kernels import CELL_COLS, CELL_ROWS
+from stripscan.stages.track.kernels import CELL_COLS
 from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface, Tracked
 from stripscan.stages.track.samples import Samples
-from stripscan.stages.track.series import column_medians, median
 from stripscan.stages.track.settings import Calibration, TrackSettings
 from stripscan.stages.track.welds import gain_steps, take_welds
 
@@ -86,31 +86,31 @@ class Tracker:
     def _survey(self, samples: Samples, found: np.ndarray) -> tuple[Surface, list[Piece]] | None:
         """Advance the state over the usable rows. Faults of a part of the width are added to ``found``."""
         state, width = self.state, samples.width
-        if found[samples.own].all():
+        if _all(found[samples.own]):
             return None
-        usable = np.flatnonzero(found == 0)
-        cells = samples.cells[usable]
+        (usable,) = (found == 0).nonzero()
+        cells = samples.cells.take(usable, axis=0)
         logs = np.log(np.maximum(cells, 0.004) / self._flat_cells)
         if state.absent:
             self._acquire(samples, logs, usable)
         strip = self._strip_cells(width)
-        ratios = logs[:, strip] - state.profile[strip]
-        noise = median(np.abs(ratios[2::4] - ratios[:-2:4])) / 0.954 if len(ratios) > 2 else 1.0
+        ratios, noise = kernels.ratios_to_profile(logs, state.profile, strip.start, strip.stop)
         ratios.sort()
         gains = kernels.follow_gain(ratios, state.gain, noise)
-        if faults.may_be_hidden(cells[:, strip]):
+        if faults.may_be_hidden(cells, strip.start, strip.stop):
             found[usable] = self._hidden(cells, strip, ratios, gains)
-            if found[samples.own].all():
+            if _all(found[samples.own]):
                 return None
             seen = found[usable] == 0
             usable, cells, logs, gains = usable[seen], cells[seen], logs[seen], gains[seen]
 
         own = slice(*usable.searchsorted((samples.own.start, samples.own.stop)).tolist())
-        rows = samples.rows.reshape(-1, 2)[usable].ravel()
-        gains = kernels.running_median(gains, _GAIN_REACH)
+        rows = samples.rows.reshape(-1, 2).take(usable, axis=0).ravel()
+        gains = running_median(gains, _GAIN_REACH)
         steps = gain_steps(gains)
-        lines = self._follow_edges(samples, rows, gains, own)
-        levels = _fill_notches(logs - gains[:, None], state.profile, lines[:, 2, ::2], width)
+        light = np.exp(gains).repeat(2)  # in each sampled row
+        left, right = self._follow_edges(samples, rows, light, own)
+        levels = profile.unlit_levels(logs, gains, state.profile, left[2], right[2], width)
         profiles, profile_of = self._follow_profile(levels, steps, own, strip, width)
         state.profile, state.gain = profiles[profile_of[own.stop - 1]], float(gains[own.stop - 1])
         if 0 < state.usual.level < edges.DARK_LEVEL and not self._backdrop():
@@ -118,7 +118,7 @@ class Tracker:
             state.absent = int((ratios[-1] - state.gain > _ARRIVAL_STEP).sum()) * CELL_COLS >= MIN_WIDTH_PX
         state.usual.note_level(median(cells[own.stop - 1, strip]))
 
-        surface = self._surface(samples, usable, found, rows, lines, gains, profiles, profile_of)
+        surface = self._surface(samples, found, rows, (left, right), light, profiles, profile_of)
         welds = take_welds(samples, usable, steps, surface, state.weld_end_row) if width >= MIN_WIDTH_PX else []
         if welds:
             state.weld_end_row = welds[-1].rows[1]
@@ -149,7 +149,7 @@ class Tracker:
             rows = samples.pixels[samples.rows[2 * usable]] * np.float32(1 / samples.white)
             state.sides = edges.find_edges(rows, self._settings.background)
         strip = self._strip_cells(samples.width)
-        gains = kernels.running_median(column_medians(logs[:, strip].T), _GAIN_REACH)
+        gains = running_median(column_medians(logs[:, strip].T), _GAIN_REACH)
         end = next(iter(gain_steps(gains)), len(gains))
         seen = column_medians((logs[:, strip] - gains[:, None])[:end])
         state.profile = profile.extend(profile.learn(seen), strip.start, logs.shape[1])
@@ -163,16 +163,16 @@ class Tracker:
         expected = light[:, None] * (np.exp(state.profile) * self._flat_cells)[strip]
         return faults.part_width(cells[:, strip], expected, self._backdrop(), self._settings)
 
-    def _follow_edges(self, samples: Samples, rows: np.ndarray, gains: np.ndarray, own: slice) -> np.ndarray:
+    def _follow_edges(self, samples: Samples, rows: np.ndarray, light: np.ndarray, own: slice) -> list[np.ndarray]:
         """The result of `edges.follow` for the left side and for the right."""
-        lines = np.zeros((2, 3, len(rows)), np.float32)
-        if self._seeks_edges(samples.width):
-            levels, light = np.exp(self.state.profile) * self._flat_cells, np.exp(gains).repeat(2)
-            own_rows = slice(2 * own.start, 2 * own.stop)
-            for right, side in enumerate(self.state.sides):
-                cell = min(int(side.depth) // CELL_COLS, len(levels) - 1)
-                beside = light * levels[-1 - cell if right else cell]
-                lines[right] = edges.follow(side, samples.pixels, samples.white, rows, beside, own_rows, bool(right))
+        if not self._seeks_edges(samples.width):
+            return 2 * [np.zeros((3, len(rows)), np.float32)]
+        levels, own_rows = np.exp(self.state.profile) * self._flat_cells, slice(2 * own.start, 2 * own.stop)
+        lines = []
+        for right, side in enumerate(self.state.sides):
+            cell = min(int(side.depth) // CELL_COLS, len(levels) - 1)
+            beside = light * levels[-1 - cell if right else cell]
+            lines.append(edges.follow(side, samples.pixels, samples.white, rows, beside, own_rows, bool(right)))
         return lines
 
     def _follow_profile(
@@ -202,35 +202,31 @@ class Tracker:
     def _surface(
         self,
         samples: Samples,
-        usable: np.ndarray,
         found: np.ndarray,
         rows: np.ndarray,
-        lines: np.ndarray,
-        gains: np.ndarray,
+        lines: tuple[np.ndarray, np.ndarray],
+        light: np.ndarray,
         profiles: list[np.ndarray],
         profile_of: np.ndarray,
     ) -> Surface:
-        """Spread what is known of cells and sampled rows over every row and column."""
-        height, width = samples.height, samples.width
-        known = np.concatenate([lines[:, 0], lines[:, 1], np.exp(gains).repeat(2)[None] * samples.white])
-        left, right, first, last, gain = kernels.interpolate_rows(known, rows, height)
-        first, last = np.ceil(first).astype(np.int32), width - np.ceil(last).astype(np.int32)
-        cell_rows = np.arange(-samples.top, height - samples.top) // CELL_ROWS
-        last[found[cell_rows] > 0] = 0
-        across = np.array([kernels.interpolate_columns(np.exp(cells), width) for cells in profiles])
+        left, right = self.state.sides
+        guards_px, shape = (left.guard_px, right.guard_px), (samples.height, samples.width)
+        values, columns = spreading.interpolate_rows(rows, *lines, guards_px, light, samples.white, shape)
+        across = np.array([spreading.interpolate_columns(np.exp(cells), samples.width) for cells in profiles])
         if len(self._flat):
             across *= self._flat
-        nearest = np.minimum(usable.searchsorted(cell_rows), len(usable) - 1)
-        rims_px = self.state.sides[0].rim_px, self.state.sides[1].rim_px
-        return Surface(across, profile_of[nearest], gain, first, last, left, width - right, rims_px)
+        return Surface(
+            profiles=across,
+            profile_of=spreading.profiles_of_rows(found, profile_of, samples.top, columns[1]),
+            gain=values[2],
+            first=columns[0],
+            last=columns[1],
+            left=values[0],
+            right=values[1],
+            rims_px=(left.rim_px, right.rim_px),
+        )
 
 
-def _fill_notches(levels: np.ndarray, known: np.ndarray, depths: np.ndarray, width: int) -> np.ndarray:
-    """Fill the cells in a notch from the ``known`` profile, given each row's depth of steel on both sides."""
-    if (depths.max(axis=1) - depths.min(axis=1)).max() <= CELL_COLS:
-        return levels
-    last = levels.shape[1] - 1
-    left, right = np.where(depths > 0, depths + 1.5 * CELL_COLS, 0)[:, :, None]
-    nearest = np.clip(np.arange(last + 1), left / CELL_COLS + 0.5, (width - right) / CELL_COLS - 0.5)
-    filled: np.ndarray = known + np.take_along_axis(levels - known, np.clip(nearest, 0, last).astype(np.intp), axis=1)
-    return filled
+def _all(faults: np.ndarray) -> bool:
+    """Several times quicker than the method."""
+    return np.count_nonzero(faults) == len(faults)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from stripscan.stages.messages import Piece
+from stripscan.stages.series import runs
 from stripscan.stages.track.kernels import CELL_ROWS
 from stripscan.stages.track.messages import Surface
 from stripscan.stages.track.samples import Samples
-from stripscan.stages.track.series import runs
 
 _SURFACE_STEP = 0.08  # a step in the gain after which the profile may be another
 _WELD_STEP = 0.10  # and one that is reported
@@ -15,7 +15,7 @@ _REACH = 16  # rows on each side
 
 def gain_steps(gains: np.ndarray) -> dict[int, float]:
     """Where the gain steps, and by how much. A fade is no step, however fast."""
-    if gains.max() - gains.min() < _SURFACE_STEP:
+    if max(values := gains.tolist()) - min(values) < _SURFACE_STEP:
         return {}
     padded = np.pad(gains, 4, mode="edge")
     nearest, near, far = padded[4:-4] - padded[3:-5], padded[5:-3] - padded[2:-6], padded[7:-1] - padded[:-8]

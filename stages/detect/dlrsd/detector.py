@@ -4,6 +4,7 @@ from math import isqrt
 
 import numpy as np
 
+from stripscan.stages.detect.dlrsd.enhance import enhance, refine_lone, refine_strip, split
 from stripscan.stages.detect.dlrsd.solver import affinities, decompose
 from stripscan.stages.detect.interface import Arrays, Detector, Maps, Tiles
 from stripscan.stages.detect.settings import DetectorSettings
@@ -12,7 +13,6 @@ from stripscan.stages.features.filters import FEATURES, mean_features
 from stripscan.stages.features.imaging import halve
 from stripscan.stages.features.superpixels import LINKS, superpixels, touching
 from stripscan.stages.messages import TILE
-from stripscan.stages.segment.enhance import enhance, refine_lone, refine_strip, split
 
 _SLIC_ROUNDS = 2
 _SLIC_LEAST_SPREAD = 0.25  # of the peak

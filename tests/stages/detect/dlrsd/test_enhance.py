@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from skimage.filters import threshold_otsu
 
-from stripscan.stages.segment.enhance import _own_heights, enhance, split
+from stripscan.stages.detect.dlrsd.enhance import _own_heights, enhance, split
 from stripscan.stages.segment.threshold import otsu_mask
 from tests.reference import dlrsd as reference
 
