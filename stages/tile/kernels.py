@@ -50,11 +50,12 @@ def bin_contrast(
     for k in range(len(profiles)):
         for j in range(inverse.shape[1]):
             inverse[k, j] = ONE / 2 / (profiles[k, 2 * j] + profiles[k, min(2 * j + 1, width - 1)])
-    for i in range(len(grid)):
+    # The loop stays within the pixels, or the compiler's test for overlapping arrays may rule its vector form out.
+    begin, end = max(-(top // 2), 0), min((height - top + 1) // 2, len(grid))
+    grid[:begin] = 0
+    grid[end:] = 0
+    for i in range(begin, end):
         out, row = grid[i], top + 2 * i
-        if row < 0 or row >= height:
-            out[:] = 0
-            continue
         below = min(row + 1, height - 1)
         upper, lower, weights = pixels[row], pixels[below], inverse[profile_of[row]]
         scale = np.float32(2) / (gain[row] + gain[below])
