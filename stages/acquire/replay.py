@@ -106,15 +106,16 @@ class Replay(Source):
             else:
                 self._end(stopped=True)
             return
-        self._stepped += 1
-        self._progress.steps = max(self._progress.steps, self._stepped)
         try:
-            next(self._steps)
+            if not next(self._steps):
+                return
         except StopIteration:
             self._end(stopped=False)
         except UserError as error:
             self._error = error  # raised once the rows before it are out
             self._end(stopped=True)
+        self._stepped += 1
+        self._progress.steps = max(self._progress.steps, self._stepped)
 
     def _end(self, *, stopped: bool) -> None:
         self._cutter.end_coil(stopped=stopped)
@@ -147,14 +148,17 @@ class Replay(Source):
             taken += following
             item = following[0]
 
-    def _take_in(self, items: Iterator[Item]) -> Iterator[None]:
-        """Take in at most a band's rows at a step, so that an order acts promptly however tall the frames are."""
+    def _take_in(self, items: Iterator[Item]) -> Iterator[bool]:
+        """Take in at most a band's rows at a step, so that an order acts promptly however tall the frames are.
+
+        A reader that is only busy makes no step, since a successor may find it busy more or less often.
+        """
         cutter = self._cutter
         for item in items:
             if isinstance(item, Frame):
                 for start in range(0, len(item.pixels), TILE):
                     cutter.add_rows(item, start, start + TILE)
-                    yield
+                    yield True
                 continue
             if isinstance(item, CoilStart):
                 cutter.start_coil(item)
@@ -166,7 +170,7 @@ class Replay(Source):
                 cutter.add_gap(item)
             elif isinstance(item, Pause):
                 cutter.flush()
-            yield
+            yield item is not None
 
     def _wait_until_due(self, message: Message) -> bool:
         """Hold a band back until its last row would have passed the camera. Return whether it has."""

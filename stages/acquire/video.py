@@ -1,5 +1,6 @@
 """Video files. Decoders conceal damage, so every sign of it is collected and becomes a gap."""
 
+import logging
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,9 +20,33 @@ from stripscan.stages.acquire.settings import Direction
 from stripscan.stages.messages import Gap
 
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}  # FFmpeg would play a text file as a film of its text
+THREADED_CODECS = {"h264", "ffv1"}  # those known to show with threads all the damage that they show without
 AHEAD = 8  # items, two to a frame
 
 Item = Picture | Frame | Gap | None
+
+
+class _ThreadLog(logging.Handler):
+    """Counts what FFmpeg's own threads say.
+
+    Only its log tells of a wrong FFV1 checksum, of a stretch of Matroska skipped and, with threads, of H.264 concealed.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.records = 0
+        av.logging.set_level(av.logging.INFO)
+        av.logging.set_skip_repeated(False)
+        logger = logging.getLogger("libav")
+        logger.setLevel(logging.INFO)
+        logger.addHandler(self)
+        logger.propagate = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.records += 1
+
+
+_LOG = _ThreadLog()
 
 
 def read_video(path: Path, direction: Direction, *, colour: bool) -> Iterator[Item]:
@@ -37,6 +62,27 @@ def read_video(path: Path, direction: Direction, *, colour: bool) -> Iterator[It
 
 
 def _read(path: Path, direction: Direction, colour: bool) -> Generator[Item, None, None]:
+    with _opened(path) as (_, stream):
+        height = stream.codec_context.width if direction in ("right", "left") else stream.codec_context.height
+        rows = stream.frames * height or None
+    reformatter = VideoReformatter()
+    number = 1
+    for item in _quickly_while_sound(path):
+        if item is None:
+            yield None
+            continue
+        yield Picture(f"{path.stem}#{number}", rows)
+        if isinstance(item, av.VideoFrame):
+            frame = _convert(item, reformatter, colour)
+            yield Frame(upright(frame.pixels, direction), frame.white)
+            number += 1
+        else:
+            yield damage(item * height, f"{path} is damaged or cut short at frame {number}")
+            number += item
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     refusal = UserError(f"{path} is not a readable video, image or .npy file (a cut-off MP4 is not); give a whole one")
     try:
         container = av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace")
@@ -46,30 +92,39 @@ def _read(path: Path, direction: Direction, colour: bool) -> Generator[Item, Non
         stream = container.streams.video[0] if container.streams.video else None
         if stream is None or stream.codec_context is None or stream.codec_context.name in TEXT_CODECS:
             raise refusal
-        height = stream.codec_context.width if direction in ("right", "left") else stream.codec_context.height
-        reformatter = VideoReformatter()
-        number = 1
-        for item in _frames_and_losses(container, stream):
-            if item is None:
-                yield None
-                continue
-            yield Picture(f"{path.stem}#{number}", stream.frames * height or None)
-            if isinstance(item, av.VideoFrame):
-                frame = _convert(item, reformatter, colour)
-                yield Frame(upright(frame.pixels, direction), frame.white)
-                number += 1
-            else:
-                yield damage(item * height, f"{path} is damaged or cut short at frame {number}")
-                number += item
+        yield container, stream
 
 
-def _frames_and_losses(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame | int | None]:
+def _quickly_while_sound(path: Path) -> Iterator[av.VideoFrame | int | None]:
+    """Decode on every core until the first sign of damage, and then again on one, which can tell where it lies."""
+    given = 0
+    with _opened(path) as (container, stream):
+        if stream.codec_context.name not in THREADED_CODECS:
+            yield from _frames_and_losses(container, stream, threaded=False)
+            return
+        for item in _frames_and_losses(container, stream, threaded=True):
+            if not isinstance(item, av.VideoFrame):
+                break
+            yield item
+            given += 1
+        else:
+            return
+    with _opened(path) as opened:
+        for item in _frames_and_losses(*opened, threaded=False):
+            repeated = given > 0 and isinstance(item, av.VideoFrame)
+            given -= repeated
+            yield None if repeated else item
+
+
+def _frames_and_losses(
+    container: InputContainer, stream: av.VideoStream, *, threaded: bool
+) -> Iterator[av.VideoFrame | int | None]:
     """Yield the sound frames and, between them, the number lost. After damage, none is sound until a key frame."""
     rate = float(stream.guessed_rate or stream.average_rate or 25)
     due_s = float((stream.start_time or 0) * (stream.time_base or 0))  # when the next frame should be shown
     end_s = _header_end_s(container, stream, due_s)
     damaged, damaged_pts, passed_over, packets = False, None, 0, 0
-    for packet, frames, failed in _decode(container, stream):
+    for packet, frames, failed in _decode(container, stream, threaded):
         packets += bool(packet and packet.size)
         if failed or any(frame.is_corrupt for frame in frames):
             damaged, damaged_pts = True, packet.pts if packet else None
@@ -105,15 +160,19 @@ def _header_end_s(container: InputContainer, stream: av.VideoStream, start_s: fl
 
 
 def _decode(
-    container: InputContainer, stream: av.VideoStream
+    container: InputContainer, stream: av.VideoStream, threaded: bool
 ) -> Iterator[tuple["av.Packet[av.VideoStream] | None", list[av.VideoFrame], bool]]:
-    """Yield each packet, its frames, and whether reading or decoding it failed."""
-    stream.codec_context.thread_count = 1  # so that an error belongs to the packet in hand
+    """Yield each packet, its frames, and whether reading or decoding it failed.
+
+    With threads, a failure may be that of a later packet, or of another file.
+    """
+    heard = _LOG.records
+    stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", 0 if threaded else 1
     stream.codec_context.options = {"err_detect": "crccheck+explode"}
     packets = container.demux(stream)
     while True:
         packet, frames, failed = None, [], False
-        with _logged_errors() as errors:
+        with av.logging.Capture() as log:
             try:
                 packet = next(packets)
                 frames = packet.decode()
@@ -121,21 +180,8 @@ def _decode(
                 return
             except av.FFmpegError:
                 failed = True
-        yield packet, frames, failed or bool(errors) or bool(packet and packet.is_corrupt)
-
-
-@contextmanager
-def _logged_errors() -> Iterator[list[tuple[int, str, str]]]:
-    """FFV1 reports a wrong checksum, and Matroska a skipped stretch, only in the log."""
-    level, skip_repeated = av.logging.get_level(), av.logging.get_skip_repeated()
-    av.logging.set_level(av.logging.ERROR)
-    av.logging.set_skip_repeated(False)
-    try:
-        with av.logging.Capture() as errors:
-            yield errors
-    finally:
-        av.logging.set_level(level)
-        av.logging.set_skip_repeated(skip_repeated)
+        failed |= any(level <= av.logging.ERROR for level, _, _ in log) or (threaded and _LOG.records != heard)
+        yield packet, frames, failed or bool(packet and packet.is_corrupt)
 
 
 def _convert(frame: av.VideoFrame, reformatter: VideoReformatter, colour: bool) -> Frame:

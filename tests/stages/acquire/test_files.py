@@ -12,6 +12,7 @@ import tifffile
 from PIL import Image
 
 from stripscan.pipeline.errors import UserError
+from stripscan.stages.acquire import video
 from stripscan.stages.acquire.images import list_images, read_image
 from stripscan.stages.acquire.stage import Acquire
 from tests.stages.acquire.support import (
@@ -137,6 +138,23 @@ def test_corrupt_video_has_a_gap_and_the_rest_in_place(tmp_path, name):
     assert total_rows(messages) == 2400
     assert bands(messages)[-1].row0 > 2000
     assert_bands_show(messages, whole)
+
+
+@pytest.mark.parametrize("name", ["h264.mp4", "h264.mkv", "mjpeg.avi", "ffv1.mkv"])
+def test_damage_is_placed_as_one_thread_would_place_it(tmp_path, name, trials=4):
+    def seen(items):
+        return [item if isinstance(item, int) else item.to_ndarray().tobytes() for item in items if item is not None]
+
+    path, random = encode(tmp_path, name), np.random.default_rng(0)
+    whole = path.read_bytes()
+    for _ in range(trials):
+        data, size = bytearray(whole), int(random.choice([1, 30, 900]))
+        start = random.integers(len(data) // 10, len(data) * 9 // 10 - size)
+        data[start : start + size] = random.bytes(size)
+        path.write_bytes(data)
+        with video._opened(path) as opened:
+            expected = seen(video._frames_and_losses(*opened, threaded=False))
+        assert seen(video._quickly_while_sound(path)) == expected, (start, size)
 
 
 def test_truncated_mp4_is_refused(tmp_path):
