@@ -13,10 +13,13 @@ STALL_S = 1.0
 
 
 class Control:
-    """Orders for a run, and its condition. Safe to use from other threads and from signal handlers."""
+    """A graph as it is placed, the orders for its run, and its condition.
+
+    Safe to use from other threads and from signal handlers.
+    """
 
     def __init__(self, graph: Graph, settings: RuntimeSettings, *, live: bool = False) -> None:
-        self.settings = settings
+        self.graph, self.settings = graph, settings
         self.live = live
         self.groups = graph.place(settings)
         self.metrics = Metrics(self.groups)

@@ -6,18 +6,13 @@ from collections.abc import Generator
 from stripscan.pipeline.chain import Chain
 from stripscan.pipeline.control import Control
 from stripscan.pipeline.errors import RestartRequest, UserError
-from stripscan.pipeline.graph import Graph
-from stripscan.pipeline.settings import RuntimeSettings
 from stripscan.pipeline.stage import Message, Source
 
 
-def run_inline(
-    graph: Graph, config: object, control: Control | None = None, source: Source | None = None
-) -> Generator[Message, None, None]:
+def run_inline(control: Control, config: object, source: Source | None = None) -> Generator[Message, None, None]:
     """Yield the last stage's messages. ``source`` replaces the graph's own. Nothing here is supervised."""
-    control = control or Control(graph, RuntimeSettings(placement="inline"))
     (group,) = control.groups
-    with Chain(graph.nodes, config, control.settings.delay_ms, source) as chain:
+    with Chain(group.nodes, config, control.settings.delay_ms, source) as chain:
         while not control.may_start():
             if control.stopping:
                 return
@@ -36,7 +31,7 @@ def run_inline(
             except StopIteration:
                 return
             except (UserError, RestartRequest) as error:
-                message, _ = chain.process(graph.farewell, first=1)
+                message, _ = chain.process(control.graph.farewell, first=1)
                 chain.flush()
                 yield message
                 if isinstance(error, RestartRequest):

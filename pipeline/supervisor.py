@@ -20,7 +20,6 @@ from stripscan.pipeline.child import Child, favour_throughput, spawn
 from stripscan.pipeline.control import STALL_S, Control
 from stripscan.pipeline.errors import UserError
 from stripscan.pipeline.flow import Job, Queue
-from stripscan.pipeline.graph import Graph
 from stripscan.pipeline.protocol import NO_SLOT, Header, NodeSetup, Result, Slot, path_of
 from stripscan.pipeline.scratch import scratch_folder
 from stripscan.pipeline.stage import Message
@@ -37,7 +36,7 @@ MIN_WINDOW, LIVE_WINDOW = 4, 256
 MAX_CREDITS = 12  # unused at once; each holds memory, and allocating a whole window would stall the first bands
 
 
-def run_processes(graph: Graph, config: object, control: Control) -> Generator[Message, None, None]:
+def run_processes(control: Control, config: object) -> Generator[Message, None, None]:
     """Yield the last stage's messages, in order. However this ends, no process outlives it."""
     with (
         scratch_folder() as folder,
@@ -47,17 +46,15 @@ def run_processes(graph: Graph, config: object, control: Control) -> Generator[M
     ):
         socket.linger = socket.sndhwm = socket.rcvhwm = 0  # credits bound the queues; a high-water mark would drop
         socket.bind(f"ipc://{folder}/hub")
-        with closing(Supervisor(graph, config, control, socket, arena)) as supervisor:
+        with closing(Supervisor(control, config, socket, arena)) as supervisor:
             yield from supervisor.run()
 
 
 class Supervisor:
-    def __init__(
-        self, graph: Graph, config: object, control: Control, socket: "zmq.Socket[bytes]", arena: Arena
-    ) -> None:
-        self._graph, self._config, self._control, self._socket, self._arena = graph, config, control, socket, arena
-        self._groups = control.groups
-        self._codec = Codec(graph.kinds)
+    def __init__(self, control: Control, config: object, socket: "zmq.Socket[bytes]", arena: Arena) -> None:
+        self._control, self._config, self._socket, self._arena = control, config, socket, arena
+        self._graph, self._groups = control.graph, control.groups
+        self._codec = Codec(self._graph.kinds)
         self._hang_s = control.settings.hang_s or (3 if control.live else 30)
         # Queue k feeds group k, so the source's stays empty, and the last feeds the caller. A second job keeps a
         # replica busy while its answer travels; any more could wait behind a slow one.

@@ -60,11 +60,11 @@ def _ingredients(function: Callable[..., Any]) -> Iterator[str]:
     source = Path(function.__code__.co_filename).stat()
     yield f"{function.__module__} {source.st_mtime} {source.st_size}"
     for name in function.__code__.co_names:
-        value = function.__globals__.get(name)
+        value: Any = function.__globals__.get(name)
         if isinstance(value, int | float | tuple):
             yield f"{name} {value}"
-        elif getattr(value, "__module__", "").startswith("stripscan") and inspect.isfunction(inspect.unwrap(value)):
-            yield from _ingredients(inspect.unwrap(value))
+        elif type(value).__module__.startswith("numba") and inspect.isfunction(callee := inspect.unwrap(value)):
+            yield from _ingredients(callee)
 
 
 _FunctionCache: Any = caching.FunctionCache

@@ -5,12 +5,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from stripscan.stages.settings import Settings
+from stripscan.stages.settings import Positive, Settings
 
 Severity = Literal["minor", "major", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("minor", "major", "critical")
 Grade = Literal["pass", "hold", "reject"]
-Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 
 
@@ -24,6 +23,14 @@ class SeverityRule(Settings, frozen=True):
     min_length_mm: Annotated[NonNegative, Meta(description="Least extent along the strip; needs the scale.")] = 0
     min_width_mm: Annotated[NonNegative, Meta(description="Least extent across the strip; needs the scale.")] = 0
     min_contrast: Annotated[NonNegative, Meta(description="Least contrast, dark or bright; 0.2 is 20%.")] = 0
+
+
+_STANDARD_SEVERITY = (
+    SeverityRule(severity="major", min_area_px=2000),
+    SeverityRule(severity="major", min_area_px=50, min_contrast=0.4),
+    SeverityRule(severity="critical", min_area_px=40000),
+    SeverityRule(severity="critical", min_area_px=1000, min_contrast=0.6),
+)
 
 
 class IgnoreZone(Settings, frozen=True):
@@ -54,6 +61,13 @@ class GradeRule(Settings, frozen=True):
             raise ValueError("with within_m, max_count is at most 500; count in a shorter stretch")
 
 
+_STANDARD_GRADING = (
+    GradeRule(grade="reject", severity="critical"),
+    GradeRule(grade="hold", severity="major"),
+    GradeRule(grade="hold", max_count=100),
+)
+
+
 class Grading(Settings, frozen=True):
     """When a coil is held or rejected."""
 
@@ -64,11 +78,14 @@ class Grading(Settings, frozen=True):
         float, Meta(ge=0, le=0.5, description="A coil with a greater share of its length degraded is held.")
     ] = 0.05
     roll_mark: Annotated[Grade, Meta(description="The best grade of a coil with a roll mark.")] = "hold"
-    rules: Annotated[tuple[GradeRule, ...], Meta(description="The worst grade wins; none is `pass`.")] = (
-        GradeRule(grade="reject", severity="critical"),
-        GradeRule(grade="hold", severity="major"),
-        GradeRule(grade="hold", max_count=100),
-    )
+    rules: Annotated[tuple[GradeRule, ...], Meta(description="Your rules. The worst grade wins; none is `pass`.")] = ()
+    standard_rules: Annotated[
+        bool, Meta(description="Also reject for a critical defect, and hold for a major one or for more than 100.")
+    ] = True
+
+    @property
+    def all_rules(self) -> tuple[GradeRule, ...]:
+        return _STANDARD_GRADING * self.standard_rules + self.rules
 
 
 class Roll(Settings, frozen=True):
@@ -103,12 +120,10 @@ class Recipe(Settings, frozen=True):
         Positive, Meta(description="A health fault is raised when the smallest detectable contrast exceeds this.")
     ] = 0.3
     ignore: Annotated[tuple[IgnoreZone, ...], Meta(description="Lanes in which nothing alarms.")] = ()
-    severity: Annotated[tuple[SeverityRule, ...], Meta(description="The highest match wins; none is `minor`.")] = (
-        SeverityRule(severity="major", min_area_px=2000),
-        SeverityRule(severity="major", min_area_px=50, min_contrast=0.4),
-        SeverityRule(severity="critical", min_area_px=40000),
-        SeverityRule(severity="critical", min_area_px=1000, min_contrast=0.6),
-    )
+    severity: Annotated[tuple[SeverityRule, ...], Meta(description="Your rules. The highest match wins.")] = ()
+    standard_severity: Annotated[
+        bool, Meta(description="Also apply the [standard rules](calibration.md#severity), by size and contrast.")
+    ] = True
     grading: Grading = Grading()
     rolls: Annotated[tuple[Roll, ...], Meta(description="Rolls that may mark the strip; needs the scale.")] = ()
 
@@ -120,6 +135,10 @@ class Recipe(Settings, frozen=True):
             raise ValueError("sizes in millimetres need the scale; set mm_per_col and mm_per_row")
         if any(zone.end <= zone.start for zone in self.ignore):
             raise ValueError("an ignore zone must end after it starts")
+
+    @property
+    def severity_rules(self) -> tuple[SeverityRule, ...]:
+        return _STANDARD_SEVERITY * self.standard_severity + self.severity
 
     @property
     def least_area_px(self) -> float:

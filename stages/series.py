@@ -9,7 +9,7 @@ _VALUES = array("float32", 1)
 
 
 @kernel()
-def count_below(values: np.ndarray, limit: float) -> int:
+def count_below(values: np.ndarray, limit: np.number) -> int:
     """How many values are less than a limit of their own type."""
     count = np.int32(0)
     for i in range(len(values)):
@@ -25,7 +25,7 @@ def _flipped(bits: np.int32) -> np.int32:
 
 @kernel((array("int32", 1), int64))
 def ranked_integer(values: np.ndarray, rank: int) -> int:
-    """What sorting would put at ``rank``. It halves the range of values, since counting vectorises and sorting does not."""
+    """What sorting would put at ``rank``. It bisects the range of values, since counting vectorises."""
     low = high = values[0]
     for i in range(len(values)):
         low, high = min(low, values[i]), max(high, values[i])
@@ -74,7 +74,8 @@ def column_medians(values: np.ndarray) -> np.ndarray:
                             upper[x], lower[x] = a if a < b else b, b if a < b else a
             step //= 2
         size *= 2
-    return rows[count // 2]
+    medians: np.ndarray = rows[count // 2]
+    return medians
 
 
 @kernel((_VALUES, int64))

@@ -98,7 +98,8 @@ def _tile_peaks(
     bands: Iterable[Band], settings: TrackSettings, calibration: Calibration
 ) -> tuple[np.ndarray, np.ndarray]:
     """The greatest contrast of each shape of window in each tile of strip, and the typical noise of each shape."""
-    tracker, peaks, noises = Tracker(settings, calibration), [], []
+    peaks: list[np.ndarray] = []
+    tracker, noises = Tracker(settings, calibration), []
     for band in bands:
         surface = tracker.track(band).surface
         first, last = extent(surface.first, surface.last) if surface else (0, 0)

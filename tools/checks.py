@@ -9,7 +9,6 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-import platformdirs
 from msgspec import structs
 
 from stripscan.pipeline.arena import Arena
@@ -21,7 +20,7 @@ from stripscan.pipeline.scratch import scratch_folder
 from stripscan.stages.config import Config
 from stripscan.stages.graph import GRAPH
 from stripscan.stages.messages import Band, Findings
-from stripscan.stages.publish.database import FILE, connect
+from stripscan.stages.publish.database import FILE, connect, default_store
 from stripscan.stages.publish.endpoints import listen_on, split_address
 from stripscan.stages.publish.log import Log
 from stripscan.stages.publish.outlet import Outlet
@@ -113,7 +112,7 @@ def _store(config: Config, pipelines: list[Config]) -> str:
         if config.mqtt.broker:
             raise UserError("MQTT is fed from a store; add --out DIR")
         return "nothing is stored"
-    folder = Path(config.store.dir or platformdirs.user_data_path("stripscan") / "store").absolute()
+    folder = Path(config.store.dir or default_store()).absolute()
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()

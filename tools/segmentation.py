@@ -9,11 +9,11 @@ import numpy as np
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.config import Config
 from stripscan.stages.detect.interface import Detector, Tiles
+from stripscan.stages.detect.padding import mirrored
 from stripscan.stages.detect.registry import load_detector
 from stripscan.stages.messages import MARGIN, MAX_WIDTH, TILE, Band, Gap
 from stripscan.stages.segment.pieces import group
 from stripscan.stages.segment.stage import Segment
-from stripscan.stages.tile.cutting import mirrored
 from stripscan.stages.tile.stage import Tile
 from stripscan.stages.track.stage import Track
 

@@ -10,7 +10,6 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 from msgspec import structs
 
 from stripscan.pipeline.control import Control
@@ -23,6 +22,7 @@ from stripscan.stages.config import Config
 from stripscan.stages.events import Published
 from stripscan.stages.graph import GRAPH
 from stripscan.stages.messages import CoilEnd, CoilStart
+from stripscan.stages.publish.database import default_store
 from stripscan.stages.publish.log import Log
 from stripscan.stages.publish.models import keep_model
 from stripscan.stages.publish.outlet import Outlet
@@ -104,8 +104,8 @@ class Session(ExitStack):
 
     def _messages(self) -> Generator[Message, None, None]:
         if self.config.runtime.placement == "inline":
-            return run_inline(self.graph, self.config, self.control, self._source)
-        return run_processes(self.graph, self.config, self.control)
+            return run_inline(self.control, self.config, self._source)
+        return run_processes(self.control, self.config)
 
     def _inputs(self) -> list[str]:
         return [name for name in (self.config.source.path, self.config.detector.model) if name]
@@ -124,7 +124,7 @@ class Session(ExitStack):
         if config.output.wait_for_subscriber and not config.output.bind:
             raise UserError("there is no subscriber to wait for with ZeroMQ off; give --bind an endpoint")
         if store.dir is None and config.source.live:
-            store = structs.replace(store, dir=str(platformdirs.user_data_path("stripscan") / "store"))
+            store = structs.replace(store, dir=str(default_store()))
         kept = store.dir is not None
         if not kept and config.source.record:
             raise UserError("a recording needs a store to go in; add --out DIR")

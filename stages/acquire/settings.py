@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from stripscan.stages.settings import Settings
+from stripscan.stages.settings import Positive, Settings
 
-Positive = Annotated[float, Meta(gt=0)]
 Direction = Literal["down", "up", "right", "left"]
 
 

@@ -46,10 +46,10 @@ class Grader(Struct):
         self.unmeasured_gaps += not still_open and not rows
 
     def add(self, defect: Defect, recipe: Recipe) -> None:
-        self.counts = self.counts or [(Count(), Count()) for _ in recipe.grading.rules]
+        self.counts = self.counts or [(Count(), Count()) for _ in recipe.grading.all_rules]
         rank = SEVERITIES.index(defect.severity)
         in_doubt = defect.degraded or defect.class_ in (None, "unknown")
-        for rule, (sure, possible) in zip(recipe.grading.rules, self.counts, strict=True):
+        for rule, (sure, possible) in zip(recipe.grading.all_rules, self.counts, strict=True):
             if rank < SEVERITIES.index(rule.severity):
                 continue
             if not rule.classes or defect.class_ in rule.classes:
@@ -60,7 +60,7 @@ class Grader(Struct):
     def judge(self, totals: CoilEnded, recipe: Recipe) -> tuple[Grade, list[str]]:
         """The reasons to reject come first."""
         reasons: dict[Grade, list[str]] = {"reject": [], "hold": self._doubts(totals, recipe), "pass": []}
-        for rule, (sure, possible) in zip(recipe.grading.rules, self.counts, strict=False):
+        for rule, (sure, possible) in zip(recipe.grading.all_rules, self.counts, strict=False):
             if reason := sure.breach(rule, recipe, sure=True):
                 reasons[rule.grade].append(reason)
             elif reason := possible.breach(rule, recipe, sure=False):

@@ -43,7 +43,7 @@ def describe(defect: OpenDefect, recipe: Recipe) -> dict[str, Any]:
 def _severity(fields: dict[str, Any], recipe: Recipe) -> Severity:
     matched = [
         rule.severity
-        for rule in recipe.severity
+        for rule in recipe.severity_rules
         if (not rule.classes or fields["class_"] in rule.classes)
         and fields["area_px"] >= rule.min_area_px
         and abs(fields["contrast"]) >= rule.min_contrast

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import platformdirs
+
 from stripscan.pipeline.errors import UserError
 
 FILE = "stripscan.db"
@@ -39,6 +41,11 @@ CREATE TABLE IF NOT EXISTS protected (coil TEXT PRIMARY KEY);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+
+
+def default_store() -> Path:
+    """Where a camera's run stores when it is given no folder."""
+    return platformdirs.user_data_path("stripscan") / "store"
 
 
 def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:

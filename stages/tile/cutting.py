@@ -5,6 +5,7 @@ import numpy as np
 from msgspec import structs
 
 from stripscan.stages.detect.interface import Tiles
+from stripscan.stages.detect.padding import mirrored
 from stripscan.stages.messages import MARGIN, TILE, Band, Piece
 from stripscan.stages.picture import encode_picture
 from stripscan.stages.recipe import Recipe
@@ -123,10 +124,3 @@ def with_picture(weld: Piece, band: Band) -> Piece:
     mask = np.zeros_like(grey)
     mask[weld.rows[0] - top - first : weld.rows[1] - top - first] = 1
     return structs.replace(weld, picture=encode_picture(grey, np.zeros_like(grey), mask, top + first, weld.cols[0]))
-
-
-def mirrored(part: np.ndarray) -> np.ndarray:
-    """Fill a whole tile from its top left part."""
-    if part.shape[:2] == (TILE, TILE):
-        return part
-    return cv2.copyMakeBorder(part, 0, TILE - part.shape[0], 0, TILE - part.shape[1], cv2.BORDER_REFLECT)

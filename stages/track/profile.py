@@ -137,7 +137,7 @@ def _without_steps(levels: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=8)
 def _trials(count: int) -> tuple[np.ndarray, ...]:
-    """For a profile this long: the quartic's basis, the cells to fit, their terms' products, and what each trial uses."""
+    """For a profile this long: the basis, the cells to fit, their terms' products, and those of each trial."""
     basis = np.vander(np.linspace(-1, 1, count), 5, increasing=True)
     picks = np.linspace(0, count - 1, min(count, _FIT_POINTS)).round().astype(int)
     products = (basis[picks, :, None] * basis[picks, None, :]).reshape(len(picks), -1)

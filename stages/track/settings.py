@@ -8,7 +8,7 @@ from stripscan.stages.settings import Settings
 
 CALIBRATION_VERSION = 1
 Share = Annotated[float, Meta(gt=0, lt=1)]
-Positive = Annotated[float, Meta(gt=0, le=100)]
+Learnt = Annotated[float, Meta(gt=0, le=100)]
 
 
 class TrackSettings(Settings, frozen=True):
@@ -28,9 +28,9 @@ class Calibration(Settings, frozen=True):
     """What `stripscan calibrate` learnt of the line."""
 
     version: Annotated[int, Meta(description="The format of this section.")] = CALIBRATION_VERSION
-    noise: Annotated[tuple[Positive, ...], Meta(description="Clean strip's noise in each window of the screen.")] = ()
-    thresholds: Annotated[tuple[Positive, ...], Meta(description="The contrast that alarms in each window.")] = ()
-    flat: Annotated[tuple[Positive, ...], Meta(description="Each column's response to clean strip.")] = ()
+    noise: Annotated[tuple[Learnt, ...], Meta(description="Clean strip's noise in each window of the screen.")] = ()
+    thresholds: Annotated[tuple[Learnt, ...], Meta(description="The contrast that alarms in each window.")] = ()
+    flat: Annotated[tuple[Learnt, ...], Meta(description="Each column's response to clean strip.")] = ()
 
     def __post_init__(self) -> None:
         if self.version != CALIBRATION_VERSION:

@@ -132,9 +132,9 @@ def _rim_px(section: np.ndarray) -> int:
 def surroundings(
     pixels: np.ndarray, rows: np.ndarray, lines: np.ndarray, white: float, right: bool
 ) -> tuple[float, float, int]:
-    """The background's level beside the edge and at the picture's side, and the rim's width, given `follow_edge`'s lines.
+    """The background's level beside the edge and at the picture's side, and the rim's width.
 
-    They are measured in every second row in which the edge is in view and intact. With none, the width is -1.
+    They are measured in every second row in which `follow_edge`'s lines are intact. With none, the width is -1.
     """
     width = pixels.shape[1]
     sections, sides = np.empty((len(rows), len(_SECTION)), np.float32), np.empty(len(rows), np.float32)

@@ -229,4 +229,4 @@ class Tracker:
 
 def _all(faults: np.ndarray) -> bool:
     """Several times quicker than the method."""
-    return np.count_nonzero(faults) == len(faults)
+    return int(np.count_nonzero(faults)) == len(faults)

@@ -11,8 +11,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from stripscan.pipeline.control import Control
 from stripscan.pipeline.graph import Graph
 from stripscan.pipeline.inline import run_inline
+from stripscan.pipeline.settings import RuntimeSettings
 from stripscan.stages.acquire.stage import Acquire
 from stripscan.stages.config import Config
 from stripscan.stages.events import Alarm, CoilStarted, Defect, Periodic, Published
@@ -75,7 +77,9 @@ def lanes(_):
 
     def speech(pixels):
         said = []
-        for report in run_inline(graph, Config(), source=Acquire(Config(), [pixels])):
+        for report in run_inline(
+            Control(graph, RuntimeSettings(placement="inline")), Config(), Acquire(Config(), [pixels])
+        ):
             items = [item for item in (*report.events, report.so_far) if item and not isinstance(item, Periodic)]
             said.append([Start(item, 0) if isinstance(item, CoilStarted) else item for item in items])
         return [*said, [Down()]]

@@ -25,7 +25,7 @@ def start(tmp_path, monkeypatch):
         config.folder = str(tmp_path)
         control = Control(GRAPH, RuntimeSettings(**{"workers": 2, "hang_s": 3} | settings))
         runner = run_inline if settings.get("placement") == "inline" else run_processes
-        return runner(GRAPH, config, control), control
+        return runner(control, config), control
 
     yield start
     assert psutil.Process().children() == children

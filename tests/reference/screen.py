@@ -15,6 +15,35 @@ def running_median(values, reach):
     return ndimage.median_filter(values, 2 * reach + 1, mode="mirror")
 
 
+def fault_of_level(cells, outermost, side, usual, least):
+    """0 for none, 1 for no strip, 2 for dark and 5 for saturated, with one edge in view at the most."""
+    spare = len(cells) // 50
+    low, middle, high = np.sort(cells)[[spare, len(cells) // 2, -1 - spare]]
+    known, backdrop, bright = side
+    if low >= 0.985:
+        return 5
+    if usual and known >= 0.01 and abs(outermost - known) < 0.3 * known:
+        limit = 2 * backdrop + 0.02 if high < least else 1.3 * backdrop
+        if low > max(0.85 * backdrop, 1.15 * usual) if bright else high < limit:
+            return 1
+    if high < least:
+        return 1 if not usual and high > 0.02 and middle < 3 * low else 2
+    return 0
+
+
+def uncalibrated_limits(noise, windows, levels, doubtful):
+    """The thresholds for a clean level of ``levels`` in each lane, whose bends count in the ``doubtful`` lanes."""
+    bends = np.zeros(len(levels))
+    bends[1:-1] = np.abs(np.diff(np.log(levels), 2))
+    doubt = np.expm1(2.5 * ndimage.maximum_filter1d(bends * doubtful, 5))
+    limits = []
+    for index, (window, sigma) in enumerate(zip(windows, noise.sigmas, strict=True)):
+        limit = np.minimum(6.5 * sigma * noise.lanes, window.ceiling)
+        limit = limit * noise.clutter if index < 2 else np.maximum(limit * noise.clutter**3, doubt)
+        limits.append(np.maximum(limit, window.floor))
+    return np.array(limits)
+
+
 def contrast(pixels, profile, gain, first, last):
     """pixel / level - 1, and NaN off the strip."""
     cols = np.arange(pixels.shape[1])

@@ -14,6 +14,37 @@ print(doubled(np.ones(3, np.float32)).sum(), sum(doubled.stats.cache_hits.values
 """
 
 
+CALLER = """
+from stripscan.stages.jit import kernel
+from helper import OFFSET, scaled
+
+@kernel("(int64,)")
+def total(value):
+    return scaled(value) + OFFSET
+
+print(total(1))
+"""
+HELPER = """
+from stripscan.stages.jit import kernel
+
+OFFSET = {}
+
+@kernel()
+def scaled(value):
+    return value * {}
+"""
+
+
+def test_the_cache_sees_a_change_to_a_helper_or_a_constant_in_another_file(tmp_path):
+    (tmp_path / "script.py").write_text(CALLER)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    for offset, factor in (10, 1), (10, 2), (20, 2):
+        (tmp_path / "helper.py").write_text(HELPER.format(offset, factor))
+        assert (
+            int(subprocess.check_output([sys.executable, tmp_path / "script.py"], env=environment)) == offset + factor
+        )
+
+
 def test_kernels_are_cached_and_a_damaged_or_unwritable_cache_only_costs_time(tmp_path):
     (tmp_path / "script.py").write_text(KERNEL)
 

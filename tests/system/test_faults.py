@@ -31,7 +31,7 @@ def test_a_band_that_kills_every_worker_becomes_a_gap(tmp_path, monkeypatch):
         replace(GRAPH, nodes=tuple(nodes)),
         load_config(overrides={"source.path": COIL.save(tmp_path / "c.npy")}),
     )
-    batches = run_processes(graph, config, Control(graph, config.runtime))
+    batches = run_processes(Control(graph, config.runtime), config)
     events = [json.loads(body) for batch in batches for _, body in batch.events]
     assert [(gap["rows"], gap["cause"]) for gap in of_type(events, "gap")] == [
         ([POISONED_ROW, POISONED_ROW + 200], "crash")

@@ -50,7 +50,7 @@ def inspect_file(packed: bytes) -> bytes:
         config = msgspec.msgpack.decode(task.config, type=Config)
         control = Control(_UP_TO_MERGE, msgspec.structs.replace(config.runtime, placement="inline"))
         signal.setitimer(signal.ITIMER_REAL, FIRST_START_S)
-        for report in run_inline(_UP_TO_MERGE, config, control):
+        for report in run_inline(control, config):
             signal.setitimer(signal.ITIMER_REAL, config.runtime.hang_s or HANG_S)
             assert isinstance(report, Report)
             whole.events += report.events

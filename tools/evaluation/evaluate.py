@@ -11,11 +11,11 @@ from PIL import Image
 from stripscan.stages.config import Config
 from stripscan.stages.detect.interface import Detector, Tiles
 from stripscan.stages.detect.model import read_model
+from stripscan.stages.detect.padding import mirrored
 from stripscan.stages.detect.registry import load_detector
 from stripscan.stages.detect.sun.statistics import PAPER_FEATURES, Feature, Statistics, Weights
 from stripscan.stages.messages import TILE
 from stripscan.stages.text import as_text
-from stripscan.stages.tile.cutting import mirrored
 from stripscan.tools.dataset import Dataset
 from stripscan.tools.evaluation import plots, sun
 from stripscan.tools.evaluation.scoring import ALL, Summary, Tally, score, with_noise

@@ -12,11 +12,11 @@ from stripscan.stages.config import Config
 from stripscan.stages.detect.example import Example
 from stripscan.stages.detect.interface import Arrays
 from stripscan.stages.detect.model import Description, Model
+from stripscan.stages.detect.padding import mirrored
 from stripscan.stages.detect.registry import trained_detector
 from stripscan.stages.detect.sun.features import measure, measure_photograph
 from stripscan.stages.detect.sun.statistics import BINS, Densities, Feature, Floor, Statistics, Weights, binned, parzen
 from stripscan.stages.messages import TILE
-from stripscan.stages.tile.cutting import mirrored
 from stripscan.tools.dataset import Dataset
 from stripscan.tools.progress import progress
 from stripscan.tools.training.inspected import cuts, run_map

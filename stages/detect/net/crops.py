@@ -8,8 +8,8 @@ import numpy as np
 
 from stripscan.stages.detect.example import LEVEL_STEP, Example
 from stripscan.stages.detect.net.inputs import CHANNELS, detail_of, mean_and_spread, network_input
+from stripscan.stages.detect.padding import mirrored
 from stripscan.stages.messages import TILE
-from stripscan.stages.tile.cutting import mirrored
 
 _DEFECT_SHARE = 0.55  # of tiles are aimed at a defect, however rare defects are
 _HARD_SHARE = 0.15  # at clean places that lately fooled the network

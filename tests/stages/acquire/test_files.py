@@ -141,13 +141,13 @@ def test_corrupt_video_has_a_gap_and_the_rest_in_place(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["h264.mp4", "h264.mkv", "mjpeg.avi", "ffv1.mkv"])
-def test_damage_is_placed_as_one_thread_would_place_it(tmp_path, name, trials=4):
+def test_damage_is_placed_as_one_thread_would_place_it(tmp_path, name):
     def seen(items):
         return [item if isinstance(item, int) else item.to_ndarray().tobytes() for item in items if item is not None]
 
     path, random = encode(tmp_path, name), np.random.default_rng(0)
     whole = path.read_bytes()
-    for _ in range(trials):
+    for _ in range(5):
         data, size = bytearray(whole), int(random.choice([1, 30, 900]))
         start = random.integers(len(data) // 10, len(data) * 9 // 10 - size)
         data[start : start + size] = random.bytes(size)

@@ -74,7 +74,7 @@ def test_a_run_finds_each_defect_once_and_agrees_with_segment(path):
 
 def test_classes_reach_the_events_and_the_severity_rules():
     rules = [{"severity": "critical", "classes": ["scratch"]}]
-    events = defects(COIL.frames(), SAMPLES["net"], **{"recipe.severity": rules})
+    events = defects(COIL.frames(), SAMPLES["net"], **{"recipe.severity": rules, "recipe.standard_severity": False})
     assert [event["class"] for event in events if event["severity"] == "critical"] == ["scratch"]
     assert {"inclusion", "scratch"} <= {event["class"] for event in events}
 

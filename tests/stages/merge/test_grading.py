@@ -14,10 +14,10 @@ from stripscan.stages.publish.log import Log
 from stripscan.stages.publish.recovery import close_interrupted
 from stripscan.stages.publish.settings import StoreSettings
 from stripscan.stages.publish.stage import Publish
-from stripscan.stages.recipe import GradeRule, Grading, Recipe
+from stripscan.stages.recipe import GradeRule, Grading, Recipe, SeverityRule
 from tests.stages.merge.marks import WIDTH, bands, inspect, piece
 
-LENIENT = Recipe(grading=Grading(rules=(), roll_mark="pass", max_uninspected=0.1, max_degraded=0.1))
+LENIENT = Recipe(grading=Grading(standard_rules=False, roll_mark="pass", max_uninspected=0.1, max_degraded=0.1))
 
 
 def graded(spans, recipe=None, **options):
@@ -58,7 +58,7 @@ def test_a_rule_counts_only_its_classes(pits, grade):
 @pytest.mark.parametrize("doubt", [{}, {"class_px": {"unknown": 9}}, {"class_px": {"stain": 9}, "degraded": True}])
 def test_a_defect_that_may_be_of_a_rule_s_class_holds_the_coil(doubt, within_m):
     rule = GradeRule(grade="reject", severity="major", classes=("pit",), max_count=1, within_m=within_m)
-    recipe = Recipe(mm_per_row=1, mm_per_col=1, grading=Grading(rules=(rule,)))
+    recipe = Recipe(mm_per_row=1, mm_per_col=1, grading=Grading(rules=(rule,), standard_rules=False))
     pit = piece(10, 10, 50, 50, class_px={"pit": 9})
     grade, (reason,) = graded(bands([pit, piece(10, 500, 50, 50, **doubt)], 1000), recipe)
     assert grade == "hold"
@@ -78,6 +78,12 @@ def test_a_rule_for_a_stretch(last_row, reasons):
     recipe = Recipe(mm_per_row=1, mm_per_col=1, grading=Grading(rules=(GradeRule(max_count=2, within_m=2),)))
     pieces = [piece(row, row % 1900) for row in (0, 1500, 5000, 6000, last_row, 12_000)]
     assert graded(bands(pieces, 13_000), recipe)[1] == reasons
+
+
+def test_rules_that_are_given_add_to_the_standard_ones():
+    severity, rules = (SeverityRule(classes=("pit",)),), (GradeRule(classes=("pit",), max_count=9),)
+    recipe = Recipe(severity=severity, grading=Grading(rules=rules))
+    assert graded(bands([piece(10, 10, 50, 50, -0.9, class_px={"stain": 9})], 1000), recipe)[0] == "reject"
 
 
 def test_a_stretch_needs_the_scale():

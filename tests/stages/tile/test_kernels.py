@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
-from stripscan.stages.tile import kernels
+from stripscan.stages.tile import kernels, noise, thresholds
 from stripscan.stages.tile.kernels import ONE, STRONG
 from stripscan.stages.tile.messages import WEAK
+from stripscan.stages.track.messages import Surface
+from stripscan.stages.track.settings import Calibration
 from tests.reference import screen as reference
 
 
@@ -63,15 +65,50 @@ def test_marked_windows_match_the_oracle(rows, cols):
 def test_sampled_windows_have_the_noise_of_the_strip_alone(lag, sigma):
     grid = np.random.default_rng(1).normal(0, 200, (128, 256)).astype(np.int16)
     grid[:, :100] = 0
-    samples = kernels.sample_windows(grid, 2, 2, np.zeros((16, 32), np.int16), 4000, lag)
-    assert np.sqrt(np.mean(samples**2.0)) == pytest.approx(sigma, rel=0.05)
+    samples = noise.sample_windows(grid, 2, 2, np.zeros((16, 32), np.int16), lag)
+    assert np.sqrt(np.mean(samples**2.0)) == pytest.approx(sigma, rel=0.08)
+
+
+@pytest.mark.parametrize(("freedom", "heavy"), [(1000, False), (3, True)])
+def test_sigma_and_tail_match_quantiles(freedom, heavy):
+    samples = np.abs(80 * np.random.default_rng(3).standard_t(freedom, 1000)).astype(np.int32)
+    samples[:40] = 3000  # a defect
+    sigma, tail = noise.sigma_and_tail(samples, 0.18, 6.5)
+    ordered = np.sort(samples) / ONE
+    harmless = ordered[ordered < WEAK * max(0.18, 6.5 * sigma)]
+    assert sigma == pytest.approx(ordered[700] / 1.036)
+    assert tail == pytest.approx(harmless[int(0.97 * len(harmless))] / 2.17 / sigma, rel=0.01)
+    assert (tail > 1.1) == heavy
+
+
+def test_only_a_broad_rough_lane_gets_a_factor():
+    roughness = np.array([0, 100, 100, 900, 100, 100, 100, 100, 200, 200, 200, 0], np.float32)
+    assert noise.lane_factors(roughness).tolist() == [1] * 8 + [2, 2, 2, 1]
+
+
+def test_thresholds_match_the_oracle():
+    random, rows = np.random.default_rng(5), np.ones(9, np.float32)
+    levels = np.repeat(random.uniform(0.39, 0.41, 20), 64).astype(np.float32)
+    levels[:64] = 0.02  # so dim that its steps of grey are the limit
+    surface = Surface(levels[None], None, 200 * rows, None, None, 70 * rows, 1100 * rows, (0, 9))
+    measured = thresholds.Noise(random.uniform(0.002, 0.06, 7), 1.2, random.uniform(1, 2, 20).astype(np.float32))
+    lanes = np.arange(20)
+    expected = reference.uncalibrated_limits(measured, thresholds.WINDOWS, levels[::64], (lanes >= 3) & (lanes < 17))
+    expected = np.maximum(expected * np.where(lanes >= 15, 2, 1), 3 / (200 * levels[::64]))
+    assert np.allclose(thresholds.thresholds(measured, surface, 255, Calibration()), expected, rtol=1e-3)
+
+
+def test_the_extent_leaves_out_rows_with_nothing_to_inspect():
+    first, last = np.array([[7, 0, 5, 9], [80, 0, 70, 9]], np.int32)
+    assert kernels.extent(first, last) == (5, 80)
+    assert not range(*kernels.extent(first, first))
 
 
 def test_lane_roughness_is_the_mean_step_on_strip():
     grid = np.random.default_rng(2).integers(1, 300, (20, 40), np.int16)
     grid[:, :20] = 0
     steps = np.abs(grid[2:] - grid[:-2])
-    assert np.allclose(kernels.lane_roughness(grid, 16), [0, steps[:, 20:32].mean(), steps[:, 32:].mean()])
+    assert np.allclose(noise.lane_roughness(grid, 16), [0, steps[:, 20:32].mean(), steps[:, 32:].mean()])
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
