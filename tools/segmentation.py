@@ -1,5 +1,6 @@
 """One picture through the same stages as a running strip."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,11 +8,15 @@ import cv2
 import numpy as np
 
 from stripscan.pipeline.errors import UserError
+from stripscan.pipeline.stage import Message
+from stripscan.stages.acquire.bands import Cutter
+from stripscan.stages.acquire.frames import Frame, check_width
+from stripscan.stages.acquire.images import white_of
 from stripscan.stages.config import Config
 from stripscan.stages.detect.interface import Detector, Tiles
 from stripscan.stages.detect.padding import mirrored
 from stripscan.stages.detect.registry import load_detector
-from stripscan.stages.messages import MARGIN, MAX_WIDTH, TILE, Band, Gap
+from stripscan.stages.messages import TILE, Band, CoilStart, Gap
 from stripscan.stages.segment.pieces import group
 from stripscan.stages.segment.stage import Segment
 from stripscan.stages.tile.stage import Tile
@@ -32,8 +37,7 @@ def segment_image(
 ) -> Segmentation:
     """Segment a grey or RGB picture, uint8 or uint16. Pass ``detector`` to load a model once for many pictures.
 
-    ``white`` is the value of a saturated pixel. By default it is that of the least of 8, 10, 12, 14 and 16 bits that
-    holds the picture.
+    ``white`` is the value of a saturated pixel. By default it is inferred as in a run.
     """
     if (
         image.dtype not in (np.uint8, np.uint16)
@@ -44,10 +48,9 @@ def segment_image(
         raise UserError(
             f"cannot segment a {image.dtype} array of shape {image.shape}; give uint8 or uint16 grey or RGB"
         )
-    if image.shape[1] > MAX_WIDTH:
-        raise UserError(f"the picture is {image.shape[1]} px wide; crop it to {MAX_WIDTH} px or less")
+    check_width(image.shape[1], "the picture")
     detector = detector or load_detector(config.detector)
-    white = white or next(top for bits in (8, 10, 12, 14, 16) if (top := (1 << bits) - 1) >= image.max())
+    white = white or white_of(image)
     grey = np.ascontiguousarray(image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
     colour = None
     if image.ndim == 3 and config.detector.wants_colour:
@@ -82,20 +85,15 @@ def segment_image(
 
 def picture_bands(grey: np.ndarray, colour: np.ndarray | None, white: int, config: Config) -> Iterator[Band]:
     """A whole picture as a strip of its own."""
-    for row0 in range(0, len(grey), TILE):
-        rows = min(TILE, len(grey) - row0)
-        above, below = min(MARGIN, row0), min(MARGIN, len(grey) - row0 - rows)
-        part = slice(row0 - above, row0 + rows + below)
-        yield Band(
-            row0=row0,
-            rows=rows,
-            pixels=grey[part],
-            above=above,
-            below=below,
-            white=white,
-            recipe=config.recipe,
-            colour=None if colour is None else colour[part],
-        )
+    out: deque[Message] = deque()
+    cutter = Cutter(out, bits=None, colour=False, live=False)
+    cutter.start_coil(CoilStart(coil="", recipe=config.recipe))
+    cutter.add_rows(Frame(grey, white))
+    cutter.flush()
+    for band in out:
+        if isinstance(band, Band):
+            band.colour = None if colour is None else colour[band.row0 - band.above :][: len(band.pixels)]
+            yield band
 
 
 def _lone_maps(band: Band, detector: Detector) -> np.ndarray:

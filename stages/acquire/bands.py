@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from stripscan.pipeline.errors import UserError
 from stripscan.pipeline.stage import Message
-from stripscan.stages.acquire.frames import Frame
-from stripscan.stages.messages import MARGIN, MAX_WIDTH, TILE, Band, CoilEnd, CoilStart, Gap
+from stripscan.stages.acquire.frames import Frame, check_width
+from stripscan.stages.messages import MARGIN, TILE, Band, CoilEnd, CoilStart, Gap
 
 WHITES = (1023, 4095, 16383, 65535)
 
@@ -78,11 +78,7 @@ class Cutter:
     def check(self, frame: Frame) -> None:
         """Refuse a frame that cannot continue this strip."""
         width, depth = layout = frame.pixels.shape[1], frame.pixels.itemsize
-        if not 0 < width <= MAX_WIDTH:
-            raise UserError(
-                f"the strip is {width} pixels wide, and the limit is {MAX_WIDTH}; "
-                "if it travels sideways, set source.direction to right or left"
-            )
+        check_width(width, "the strip")
         if self.layout not in (None, layout):
             assert self.layout
             raise UserError(
@@ -152,7 +148,12 @@ class Cutter:
             return declared
         if self.brightest <= WHITES[-2]:
             self.brightest = max(self.brightest, int(pixels.max()))
-        return next(white for white in WHITES if white >= self.brightest)
+        return least_white(self.brightest)
+
+
+def least_white(brightest: int) -> int:
+    """The level of saturation of the least depth that holds this 16-bit pixel."""
+    return next(white for white in WHITES if white >= brightest)
 
 
 def _join(parts: list[np.ndarray]) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from natsort import natsorted, ns
 
 from stripscan.pipeline.errors import UserError
-from stripscan.stages.acquire.bands import WHITES
+from stripscan.stages.acquire.bands import least_white
 from stripscan.stages.acquire.frames import Frame, Picture, damage
 from stripscan.stages.acquire.mapped import upright
 from stripscan.stages.acquire.settings import Direction
@@ -47,7 +47,7 @@ def read_image(path: Path | str) -> np.ndarray:
 
 def white_of(pixels: np.ndarray) -> int:
     """The level of saturation that a run would infer for this picture."""
-    return 255 if pixels.itemsize == 1 else next(white for white in WHITES if white >= pixels.max())
+    return 255 if pixels.itemsize == 1 else least_white(pixels.max())
 
 
 def read_pages(path: Path, direction: Direction) -> Iterator[Picture | Frame | Gap]:

@@ -1,5 +1,6 @@
 """Uncompressed pixels, read through memory maps: ``.npy`` files and plain TIFF pages."""
 
+import io
 import math
 import mmap
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from stripscan.stages.acquire.settings import Direction
 from stripscan.stages.messages import Gap
 
 WINDOW_BYTES = 16 * 2**20
+MAX_HEADER_BYTES = 2**16  # NumPy would read as much as the header says it has
 
 
 def upright(pixels: np.ndarray, direction: Direction) -> np.ndarray:
@@ -48,30 +50,37 @@ class RawImage:
         present = length if rows == self.shape[0] else rows
         step = max(WINDOW_BYTES * length // (row_bytes * self.shape[0]), 1)
         for start in range(0, present, step):
-            yield Frame(grey_or_rgb(upright(self._map(rows), direction)[start : start + step], str(self.path)))
+            if direction == "down" and not self.fortran:  # the window alone, as address space may be capped
+                window = self._map(min(step, rows - start), self.offset + start * row_bytes)
+            else:
+                window = upright(self._map(rows, self.offset), direction)[start : start + step]
+            yield Frame(grey_or_rgb(window, str(self.path)))
         if present < length:
             yield damage(length - present, f"{self.path} is cut short", estimated=False)
 
-    def _map(self, rows: int) -> np.ndarray:
-        shape = (rows, *self.shape[1:])
+    def _map(self, rows: int, offset: int) -> np.ndarray:
+        shape, before = (rows, *self.shape[1:]), offset % mmap.ALLOCATIONGRANULARITY
+        size = before + math.prod(shape) * self.dtype.itemsize
         with self.path.open("rb") as file:
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        pixels = np.frombuffer(memory, self.dtype, math.prod(shape), self.offset)
+            memory = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=offset - before)
+        pixels = np.frombuffer(memory, self.dtype, math.prod(shape), before)
         return pixels.reshape(shape, order="F" if self.fortran else "C")
 
 
 def read_npy(path: Path, direction: Direction) -> Iterator[Picture | Frame | Gap]:
     """Yield a strip, or a stack of frames."""
     try:
-        with path.open("rb") as file:
+        with path.open("rb") as whole, io.BytesIO(whole.read(MAX_HEADER_BYTES)) as file:
             read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
             shape, fortran, dtype = read_header(file)
             offset = file.tell()
     except (ValueError, SyntaxError, TokenError, TypeError):
         raise UserError(f"{path} is not a NumPy array file; write it with numpy.save") from None
     stacked = len(shape) == 4 or (len(shape) == 3 and shape[2] > 4)
-    if len(shape) < 2 or min(shape) < 1 or max(shape) >= 2**40:
+    if dtype.shape or len(shape) < 2 or min(shape) < 1 or math.prod(shape) >= 2**50:
         raise UserError(f"{path} has the shape {shape}; save an array of rows × columns")
+    if offset + math.prod(shape) * dtype.itemsize < path.stat().st_size and not dtype.hasobject:
+        raise UserError(f"{path} has more data than its header's shape {shape}; save the whole strip as one array")
     if not stacked:
         yield Picture(path.stem, shape[direction in ("right", "left")])
         yield from RawImage(path, offset, shape, dtype, fortran).frames(direction)

@@ -14,7 +14,7 @@ from stripscan.pipeline.errors import UserError
 from stripscan.stages.publish import keys as curve
 from stripscan.stages.publish.endpoints import host_of, is_local
 from stripscan.stages.publish.log import now
-from stripscan.stages.publish.requests import ONLOOKER
+from stripscan.stages.publish.requests import MAX_REQUEST_BYTES, ONLOOKER
 from stripscan.stages.publish.settings import DEFAULT_ENDPOINT
 
 log = logging.getLogger(__name__)
@@ -140,6 +140,10 @@ class Client:
         return None
 
     def _command(self, request: Event) -> None:
+        if len(json.dumps(request)) > MAX_REQUEST_BYTES:
+            raise UserError(
+                f"the request is over {MAX_REQUEST_BYTES >> 10} kB; name a recipe in output.recipes instead"
+            )
         # A subscription of its own gets a fresh heartbeat, and takes no event from `events`.
         with self._connect(zmq.SUB, self.endpoint) as socket:
             socket.subscribe(ONLOOKER)

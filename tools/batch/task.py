@@ -15,6 +15,7 @@ from stripscan.pipeline.supervisor import FIRST_START_S
 from stripscan.stages.config import Config
 from stripscan.stages.events import Report
 from stripscan.stages.graph import GRAPH
+from stripscan.stages.text import as_text
 
 HANG_S = 30
 MAX_PICTURE_BYTES = 128 << 20  # of one file, as a result is held in memory; later defects go without
@@ -58,7 +59,7 @@ def inspect_file(packed: bytes) -> bytes:
             if config.store.crops and picture_bytes <= MAX_PICTURE_BYTES:
                 whole.pictures += report.pictures
     except UserError as error:
-        outcome.problem = str(error).encode(errors="replace").decode()
+        outcome.problem = as_text(str(error))
     except Exception as error:  # one file must not end the batch; what it gave so far has no end, and is dropped
         outcome = Outcome.failed(f"the inspection failed with {error!r}; try the file with `stripscan run`")
     finally:

@@ -22,6 +22,7 @@ from stripscan.pipeline.errors import UserError
 from stripscan.stages.publish.plant.login import Login, read_login
 from stripscan.stages.publish.plant.settings import Address, PlcSettings
 from stripscan.stages.publish.plant.tags import INPUTS, NAMESPACE, OUTPUTS, Values
+from stripscan.stages.text import as_text
 
 log = logging.getLogger(__name__)
 
@@ -118,9 +119,7 @@ class OpcUaServer:
                 variant = self._server.read_attribute_value(_node(tag.name)).Value
                 values[tag.name] = variant.Value if variant and type(variant.Value) is type(tag.zero) else tag.zero
         # Text that is not UTF-8 arrives with surrogates, which no message can carry.
-        self._written(
-            {name: v.encode(errors="replace").decode() if isinstance(v, str) else v for name, v in values.items()}
-        )
+        self._written({name: as_text(v) if isinstance(v, str) else v for name, v in values.items()})
 
 
 def _node(name: str) -> ua.NodeId:

@@ -259,6 +259,11 @@ BAD = {
     "float.npy": (npy_bytes(np.zeros((9, 9))), "float64"),
     "objects.npy": (npy_bytes(np.full((9, 9), None)), "object"),
     "line.npy": (npy_bytes(np.zeros(9, "u1")), "shape"),
+    "appended.npy": (npy_bytes(np.zeros((9, 9), "u1")) * 2, "more data than its header"),
+    "endless.npy": (
+        npy_bytes(np.zeros((9, 9), "u1")).replace(b"(9, 9), }" + b" " * 24, b"(999999999999, 999999999999, 9)} "),
+        "shape",
+    ),
     "rowless.npy": (npy_bytes(np.zeros((0, 9), "u1")), "shape"),
 }
 
