@@ -7,6 +7,7 @@ from numba import float32, int64
 
 from stripscan.stages.features.imaging import blur, halve
 from stripscan.stages.jit import array, kernel
+from stripscan.stages.series import median
 
 _FAINTEST = 1e-3  # of the grey range; a tile with no more contrast than this is flat
 _MAX_BLUR_PX = 5.0
@@ -106,8 +107,7 @@ def _less_lighting(grey: np.ndarray, by_row: np.ndarray, by_col: np.ndarray, pol
 
 
 def _median(values: np.ndarray) -> float:
-    """The upper median, without np.median's overhead."""
-    return float(np.partition(values, values.size // 2, axis=None)[values.size // 2])
+    return median(values.ravel())
 
 
 def _gain(height: float, unit: float) -> float:

@@ -141,9 +141,7 @@ class Client:
 
     def _command(self, request: Event) -> None:
         if len(json.dumps(request)) > MAX_REQUEST_BYTES:
-            raise UserError(
-                f"the request is over {MAX_REQUEST_BYTES >> 10} kB; name a recipe in output.recipes instead"
-            )
+            raise UserError(f"the request is over {MAX_REQUEST_BYTES >> 10} kB; name a recipe from output.recipes")
         # A subscription of its own gets a fresh heartbeat, and takes no event from `events`.
         with self._connect(zmq.SUB, self.endpoint) as socket:
             socket.subscribe(ONLOOKER)

@@ -15,7 +15,8 @@ def _folder(store: Path, defect_id: str) -> tuple[Path, int]:
 
 def write_crop(store: Path, defect_id: str, picture: Picture) -> None:
     folder, number = _folder(store, defect_id)
-    folder.mkdir(parents=True, exist_ok=True)
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{number}_{picture.row0}_{picture.col0}_{picture.step}.png"
     try:
         path.write_bytes(picture.png)

@@ -58,7 +58,7 @@ def pieces(region: Region, band: Suspects, class_names: tuple[str, ...]) -> Iter
 def _columns(rows: np.ndarray, col0: int, join_px: int) -> list[Range]:
     """The columns that these rows cover, without the breaks too narrow to matter."""
     ranges: list[Range] = []
-    for start, stop in runs(rows.max(axis=0) > 0) if rows.any() else ():
+    for start, stop in runs(rows.max(axis=0) > 0) if np.count_nonzero(rows) else ():
         if ranges and col0 + start - ranges[-1][1] <= join_px:
             ranges[-1] = ranges[-1][0], col0 + stop
         else:

@@ -11,7 +11,7 @@ from stripscan.stages.picture import encode_picture
 from stripscan.stages.recipe import Recipe
 from stripscan.stages.series import runs
 from stripscan.stages.tile import kernels
-from stripscan.stages.tile.kernels import ONE, STRONG
+from stripscan.stages.tile.kernels import STRONG
 from stripscan.stages.tile.messages import SPOT, Cutouts
 from stripscan.stages.tile.screen import Evidence, clear_lane
 from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface
@@ -19,6 +19,7 @@ from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface
 _TILE_SPOTS = TILE // SPOT
 _TRACE_SPOTS = 16  # weak evidence this long may be the faint part of a defect in the next band
 _OUTLINE_SIGMAS = 3.0
+_NO_EVIDENCE = Evidence(*np.zeros((2, 0, 0), np.int16))
 
 
 def ignored_lanes(recipe: Recipe, surface: Surface) -> list[np.ndarray]:
@@ -71,7 +72,6 @@ def cut(
     own = slice(band.above, band.above + band.rows)
     shape = (TILE, len(columns) * TILE)
     grey, contrast, inspected = np.zeros(shape, np.uint8), np.zeros(shape, np.float32), np.zeros(shape, np.uint8)
-    strength, found = np.zeros((2, _TILE_SPOTS, len(columns) * _TILE_SPOTS), np.float32)
     pixels = np.ascontiguousarray(band.pixels[own])
     light = (surface.profiles, surface.profile_of[own], surface.gain[own], surface.first[own], surface.last[own])
     for index, column in enumerate(columns):
@@ -80,16 +80,11 @@ def cut(
             for picture in (contrast, inspected):
                 tile = picture[:, index * TILE : (index + 1) * TILE]
                 clear_lane(tile, start[own] - column * TILE, stop[own] - column * TILE)
-        if evidence is not None:
-            for source, target in zip(evidence, (strength, found), strict=True):
-                part = source[MARGIN // SPOT :, column * _TILE_SPOTS :][:_TILE_SPOTS, :_TILE_SPOTS]
-                target[: len(part), index * _TILE_SPOTS :][:, : part.shape[1]] = part
-    # A defect ends where it has half its contrast, unless that is down in the noise.
-    size = cv2.dilate(np.abs(found), np.ones((3, 3), np.uint8)) * (strength > 0) / ONE
-    outline = np.copysign(np.maximum(size / 2, np.minimum(0.8 * size, _OUTLINE_SIGMAS * noise)), found)
+    scores, contrasts = (picture[MARGIN // SPOT :] for picture in evidence or _NO_EVIDENCE)
+    strength, outline = kernels.cut_evidence(scores, contrasts, np.array(columns), _OUTLINE_SIGMAS * noise)
     positions = [columns.index(column) for column in analysed]
     crop = pixels.shape[1] < MIN_WIDTH_PX
-    return Cutouts(columns, positions, crop, noise, grey, contrast, inspected, strength / STRONG, outline)
+    return Cutouts(columns, positions, crop, noise, grey, contrast, inspected, strength, outline)
 
 
 def detector_tiles(band: Band, surface: Surface, cutouts: Cutouts, flat: np.ndarray, wants_colour: bool) -> Tiles:

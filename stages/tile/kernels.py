@@ -188,6 +188,34 @@ def cut_tile(
                 flags[x] = 1
 
 
+@kernel((_GRID, _GRID, array("int64", 1), float64))
+def cut_evidence(
+    strength: np.ndarray, contrast: np.ndarray, columns: np.ndarray, noise: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The evidence on these tiles, side by side: its strength, and the signed contrast that outlines it.
+
+    A defect ends where it has half the greatest contrast of the spots around, unless that is below the ``noise``.
+    """
+    side = TILE // SPOT
+    found = np.zeros((side + 2, len(columns) * side + 2), np.int16)  # with a border
+    scores = np.zeros((side, len(columns) * side), np.float32)
+    for k in range(len(columns)):
+        for i in range(min(side, len(strength))):
+            for j in range(min(side, strength.shape[1] - columns[k] * side)):
+                found[i + 1, k * side + j + 1] = contrast[i, columns[k] * side + j]
+                scores[i, k * side + j] = strength[i, columns[k] * side + j] / STRONG
+    outline = np.zeros(scores.shape, np.float32)
+    for i in range(side):
+        for j in range(scores.shape[1]):
+            if scores[i, j] > 0:
+                size = 0.0
+                for y in range(i, i + 3):
+                    for x in range(j, j + 3):
+                        size = max(size, abs(found[y, x]) / ONE)
+                outline[i, j] = np.copysign(max(size / 2, min(0.8 * size, noise)), float(found[i + 1, j + 1]))
+    return scores, outline
+
+
 @kernel((_PLANE, _INTS, _FLOATS, int64, _PLANE, int64, _PLANE_OUT, _PLANE_OUT))
 def restore_tile(
     profiles: np.ndarray,

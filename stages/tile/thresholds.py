@@ -59,12 +59,16 @@ def thresholds(noise: Noise, surface: Surface, white: int, calibration: Calibrat
 
 def rim_factors(surface: Surface) -> np.ndarray:
     """A factor for each lane. An edge with a wide rim is burred or stained further in, too."""
-    centres = np.arange(LANE // 2, surface.profiles.shape[1] + LANE // 2, LANE)
-    factors = np.ones(len(centres), np.float32)
-    if surface.rims_px[0] >= _WIDE_RIM_PX:
-        factors[centres < surface.left.max() + _RIM_REACH_PX] = _RIM_FACTOR
-    if surface.rims_px[1] >= _WIDE_RIM_PX:
-        factors[centres > surface.right.min() - _RIM_REACH_PX] = _RIM_FACTOR
+    return _rim_factors(surface.profiles.shape[1], surface.left, surface.right, *surface.rims_px)
+
+
+@kernel((int64, _VALUES, _VALUES, int64, int64))
+def _rim_factors(width: int, left: np.ndarray, right: np.ndarray, left_rim_px: int, right_rim_px: int) -> np.ndarray:
+    first = left.max() + _RIM_REACH_PX if left_rim_px >= _WIDE_RIM_PX else -np.inf
+    last = right.min() - _RIM_REACH_PX if right_rim_px >= _WIDE_RIM_PX else np.inf
+    factors = np.empty((width + LANE - 1) // LANE, np.float32)
+    for lane in range(len(factors)):
+        factors[lane] = 1 if first <= (lane + 0.5) * LANE <= last else _RIM_FACTOR
     return factors
 
 

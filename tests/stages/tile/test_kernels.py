@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from stripscan.stages.tile import kernels, noise, thresholds
 from stripscan.stages.tile.kernels import ONE, STRONG
@@ -109,6 +110,18 @@ def test_lane_roughness_is_the_mean_step_on_strip():
     grid[:, :20] = 0
     steps = np.abs(grid[2:] - grid[:-2])
     assert np.allclose(noise.lane_roughness(grid, 16), [0, steps[:, 20:32].mean(), steps[:, 32:].mean()])
+
+
+def test_cut_evidence_matches_a_dilation():
+    strength, contrast = np.random.default_rng(6).integers(-2000, 2000, (2, 45, 170), np.int16)
+    strength = strength.clip(0)
+    scores, outline = kernels.cut_evidence(strength, contrast, np.array([1, 3]), 0.3)
+    strength, contrast = (
+        np.pad(np.hstack([a[:, 50:100], a[:, 150:]]), ((0, 5), (0, 30))) for a in (strength, contrast)
+    )
+    size = ndimage.maximum_filter(np.abs(contrast), 3) * (strength > 0) / ONE
+    assert np.allclose(scores, strength / STRONG)
+    assert np.allclose(outline, np.copysign(np.clip(0.3, size / 2, 0.8 * size), contrast))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
