@@ -5,6 +5,7 @@ import sys
 
 for name, *options in (
     ["dlrsd"],
+    ["assembly"],
     ["screen"],
     ["sources"],
     ["throughput"],
