@@ -55,7 +55,6 @@ class Supervisor:
         self._control, self._config, self._socket, self._arena = control, config, socket, arena
         self._graph, self._groups = control.graph, control.groups
         self._codec = Codec(self._graph.kinds)
-        self._hang_s = control.settings.hang_s or (3 if control.live else 30)
         # Queue k feeds group k, so the source's stays empty, and the last feeds the caller. A second job keeps a
         # replica busy while its answer travels; any more could wait behind a slow one.
         self._queues = [Queue(ordered=g.stateful, depth=32 if g.stateful else 2) for g in self._groups]
@@ -224,7 +223,7 @@ class Supervisor:
                 child.exited_s = child.exited_s or self._clock_s
                 if self._clock_s - child.exited_s >= TICK_S:
                     self._replace(child, child.cause_of_death)
-            elif silent_s > (self._hang_s if child.warm else start_s):
+            elif silent_s > (self._control.hang_s if child.warm else start_s):
                 child.end()
                 self._replace(child, f"made no progress for {silent_s:.0f} s")
             if not child.ready or child.exited_s:

@@ -97,6 +97,9 @@ def array(dtype: str, ndim: int, *, writable: bool = False, contiguous: bool = T
     return numba.types.Array(getattr(numba.types, dtype), ndim, "C" if contiguous else "A", readonly=not writable)
 
 
+PIXELS = (array("uint8", 2), array("uint16", 2))  # a band has one or the other
+
+
 def kernel(*signatures: Any, **options: Any) -> Callable[[Function], Function]:
     """Compile a function at import, for these signatures alone, so that nothing compiles while steel is passing.
 

@@ -89,8 +89,11 @@ def _first_band(config: Config) -> str:
         if not isinstance(band, Band):
             return f"open, but no rows came in {FRAME_S} s, which is right only if the line stands"
         findings, _ = chain.process(band, first=1)
-    causes = ", ".join({gap.cause for gap in findings.gaps}) if isinstance(findings, Findings) else ""
-    seen = f"{band.pixels.shape[1]} pixels wide, at {band.pixels.mean() / band.white:.0%} of white"
+    assert isinstance(findings, Findings)
+    causes = ", ".join({gap.cause for gap in findings.gaps})
+    edges = " and ".join(f"{edge:.0f}" for edge in findings.edges if edge is not None)
+    seen = f"{band.pixels.shape[1]} pixels wide, at {band.pixels.mean() / band.white:.0%} of white, "
+    seen += f"strip edges at column {edges}" if edges else "no strip edge in view"
     return f"{seen}; its first rows would be a gap ({causes})" if causes else seen
 
 

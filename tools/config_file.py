@@ -185,7 +185,7 @@ def _text_layer(origin: str, key: str, text: str) -> tuple[str, Table]:
     kinds = _kinds_at(key.split("."))
     if not any(isinstance(kind, inspect.StrType) for kind in kinds) or text[:1] == text[-1:] == '"':
         try:
-            return origin, _nest(key, tomllib.loads(f"value = {text}")["value"])
+            return origin, _nest(key, tomllib.loads(f"value = {'0' * text.startswith('.')}{text}")["value"])
         except (ValueError, RecursionError):
             pass  # a bare word
     return origin, _nest(key, text)

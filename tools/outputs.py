@@ -6,6 +6,7 @@ import queue
 import sys
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from stripscan.stages.publish.settings import OutputSettings
 log = logging.getLogger(__name__)
 
 BACKLOG = 10_000  # batches of events that may wait for a slow reader
+PATIENCE_S = 3  # with such a reader, at the run's end
 
 
 class Outputs:
@@ -65,17 +67,24 @@ class Outputs:
             self._fail("nobody reads them")
 
     def write_summary(self, summary: dict[str, Any]) -> None:
+        """A replay with no events also empties their file, which may hold an earlier run's."""
+        name = self._settings.events
+        if not (self._live or self._events) and name and name != "-" and Path(name).is_file():
+            self._write(b"")
         if self._settings.summary == "-":
             print(json.dumps(summary, indent=2))
         elif self._settings.summary:
             Path(self._settings.summary).write_text(json.dumps(summary, indent=2) + "\n")
 
     def close(self) -> None:
-        if self._writer:
-            self._backlog.put(None)
-            self._writer.join()
-        if self._events:
-            self._events.close()
+        if self._writer is None:
+            self._close_events()
+            return
+        with suppress(queue.Full):
+            self._backlog.put(None, timeout=PATIENCE_S)
+        self._writer.join(PATIENCE_S)
+        if self._writer.is_alive():
+            log.warning("nobody reads %s, so it lacks the last events; the store has them", self._settings.events)
 
     def _write_backlog(self) -> None:
         for lines in iter(self._backlog.get, None):
@@ -83,6 +92,11 @@ class Outputs:
                 self._write(lines)
             except BrokenPipeError as error:
                 self._broken = error
+        self._close_events()
+
+    def _close_events(self) -> None:
+        if self._events:
+            self._events.close()
 
     def _write(self, lines: bytes) -> None:
         name, lines = self._settings.events or "", b"\n" * self._cut_short + lines

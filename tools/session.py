@@ -89,7 +89,8 @@ class Session(ExitStack):
                 yield batch
             self._check_complete()
         finally:
-            if self.control.started_s:
+            self.control.end()
+            if self.control.started_s or self.control.stopping:
                 self._outputs.write_summary(self.summary())
 
     @property

@@ -24,6 +24,7 @@ class Tally:
         self.rows_expected: int | None = None
         self.faults: list[str] = []
         self.coil_faults: set[str] = set()
+        self.gap_causes: dict[str, str] = {}  # each with its first detail
         self.by_severity: Counter[str] = Counter()
         #: The last few of each severity, so that a storm of minor defects cannot bury a critical one.
         self.latest: dict[str, deque[Defect]] = {severity: deque(maxlen=3) for severity in SEVERITIES}
@@ -42,9 +43,11 @@ class Tally:
             elif isinstance(event, CoilEnded):
                 self._closed = {name: count + getattr(event, name) for name, count in self._closed.items()}
                 self.coil_faults.update(event.faults)
-            elif isinstance(event, GapEvent) and event.cause in ("damaged_input", "crash") and not self.damage:
-                reason = event.detail or "a stage crashed on them every time; please report the log above"
-                self.damage = f"rows {event.rows[0]} to {event.rows[1]} were not inspected: {reason}"
+            elif isinstance(event, GapEvent):
+                self.gap_causes.setdefault(event.cause, event.detail)
+                if event.cause in ("damaged_input", "crash") and not self.damage:
+                    reason = event.detail or "a stage crashed on them every time; please report the log above"
+                    self.damage = f"rows {event.rows[0]} to {event.rows[1]} were not inspected: {reason}"
 
     def totals(self) -> dict[str, int]:
         coil = self.coil

@@ -22,8 +22,9 @@ STYLES = {"minor": "", "major": "yellow", "critical": "bold red"}
 def closing_line(session: "Session") -> str:
     summary = session.summary()
     line = "{defects} defects; {rows_inspected} of {rows_total} rows inspected in {seconds:.2f} s".format(**summary)
+    causes = "; ".join(f"{cause}: {detail}" if detail else cause for cause, detail in session.tally.gap_causes.items())
     notes = {
-        f"{summary['rows_uninspected']} rows in {summary['gaps']} gaps": summary["gaps"],
+        f"{summary['rows_uninspected']} rows not inspected ({causes})": summary["gaps"],
         f"{summary['rows_degraded']} rows degraded": summary["rows_degraded"],
         f"faults: {', '.join(sorted(session.tally.coil_faults))}": session.tally.coil_faults,
     }

@@ -13,7 +13,7 @@ from stripscan.pipeline.errors import UserError
 from stripscan.stages.acquire.frames import Frame, Picture, damage, grey_or_rgb
 from stripscan.stages.acquire.mapped import RawImage, upright
 from stripscan.stages.acquire.settings import Direction
-from stripscan.stages.acquire.whole import within_limits
+from stripscan.stages.acquire.whole import is_whole_jpeg, within_limits
 from stripscan.stages.messages import Gap
 
 # What tifffile and its codecs raise on a damaged file.
@@ -73,6 +73,14 @@ def _has_all_bytes(page: TiffPage) -> bool:
     return sum(page.databytecounts) >= page.nbytes and all(page.dataoffsets)
 
 
+def _jpegs(page: TiffPage) -> Iterator[bytes]:
+    """Each strip or tile as a file of its own. Shared tables are one too, with a start and an end marker."""
+    file = page.parent.filehandle
+    for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True):
+        file.seek(offset)
+        yield page.jpegtables[:-2] + file.read(count)[2:] if page.jpegtables else file.read(count)
+
+
 def _decode(page: TiffPage) -> np.ndarray:
     ends = (offset + count for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True))
     listed = len(page.dataoffsets) >= math.prod(page.chunked) and all(page.dataoffsets) and all(page.databytecounts)
@@ -80,6 +88,8 @@ def _decode(page: TiffPage) -> np.ndarray:
         raise ValueError("tifffile would fill the missing strips with zeros")
     if page.compression == COMPRESSION.NONE and 8 * sum(page.databytecounts) < page.size * page.bitspersample:
         raise ValueError("tifffile would read on past the page's end")
+    if page.compression == COMPRESSION.JPEG and not all(map(is_whole_jpeg, _jpegs(page))):
+        raise ValueError("libjpeg would paint the missing part grey")
     pixels = page.asarray(maxworkers=1)
     if page.axes == "SYX":
         return np.moveaxis(pixels, 0, 2)

@@ -59,7 +59,7 @@ def decode(path: Path, direction: Direction) -> np.ndarray | None:
     channels = 3 if header.mode == "P" else len(header.getbands())
     with within_limits(path, columns, rows, columns * rows * channels, direction):
         data = path.read_bytes()
-        is_whole = {"PNG": _is_whole_png, "JPEG": _is_whole_jpeg}.get(header.format or "")
+        is_whole = {"PNG": _is_whole_png, "JPEG": is_whole_jpeg}.get(header.format or "")
         return None if is_whole and not is_whole(data) else _pixels(data, path)
 
 
@@ -86,18 +86,19 @@ def _is_whole_png(data: bytes) -> bool:
     return True
 
 
-def _is_whole_jpeg(data: bytes) -> bool:
+def is_whole_jpeg(data: bytes) -> bool:
     """libjpeg paints what is missing an even grey, which would pass as clean steel. FFmpeg can be told to object."""
     import av  # slow to import
 
-    decoder = av.CodecContext.create("mjpeg", "r")
-    decoder.thread_count, decoder.options = 1, {"err_detect": "explode", "lowres": "3"}
-    try:
-        return bool(decoder.decode(av.Packet(data)))
-    except av.FFmpegError as error:
-        if isinstance(error, MemoryError):
-            raise
-        return False
+    for lowres in "3", "0":  # an eighth of the size is quicker, but not every kind of JPEG has it
+        decoder = av.CodecContext.create("mjpeg", "r")
+        decoder.thread_count, decoder.options = 1, {"err_detect": "explode", "lowres": lowres}
+        try:
+            return bool(decoder.decode(av.Packet(data)))
+        except av.FFmpegError as error:
+            if isinstance(error, MemoryError):
+                raise
+    return False
 
 
 def _pixels(data: bytes, path: Path) -> np.ndarray | None:

@@ -25,12 +25,19 @@ def extended(known: np.ndarray, news: Soundings, row_shift: int) -> np.ndarray:
 
 
 def proven_lags(lanes: Sequence[np.ndarray]) -> list[int]:
-    """The rows by which each lane is surely behind: another had counted that many more, and no later."""
+    """The rows by which each lane is surely behind: another had counted that many more, and no later.
+
+    Frames that were merely late arrive in the end, so only a lane's last two frames count, as far as others have told.
+    """
     entries = np.concatenate([NONE, *lanes])
     _, to_ns, least, _ = entries[np.argsort(entries[:, 1])].T
     front = np.maximum.accumulate(least)
     lags = []
-    for from_ns, _, _, most in (lane.T for lane in lanes):
+    for lane in lanes:
+        from_ns, _, counted, most = lane.T
+        told_ns = max((other[-1, 1] for other in lanes if other is not lane and len(other)), default=0)
+        known = from_ns <= told_ns
+        recent = counted >= np.max(counted - 2 * (most - counted), where=known, initial=-(2**62))
         earlier = np.searchsorted(to_ns, from_ns, side="right")
-        lags.append(int(np.max(front[earlier - 1] - most, where=earlier > 0, initial=0)))
+        lags.append(int(np.max(front[earlier - 1] - most, where=recent & (earlier > 0), initial=0)))
     return lags

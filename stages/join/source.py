@@ -16,7 +16,7 @@ TELL_EVERY_S = 0.2
 
 
 class SoundedLive(Live):
-    """Also gives Soundings. They overtake waiting bands, but never the start of their coil."""
+    """Also gives Soundings. They overtake waiting bands, but never a coil's start or an outage, which move its rows."""
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -24,7 +24,7 @@ class SoundedLive(Live):
         self._afresh, self._sound_ns, self._tell_s = True, 0, 0.0
 
     def read(self) -> Message | None:
-        due = self._entries if self._between_coils else time.monotonic() >= self._tell_s
+        due = self._entries if self._unplaced else time.monotonic() >= self._tell_s
         if not due:
             return super().read()
         news = Soundings(entries=list(self._entries), afresh=self._afresh)
@@ -37,14 +37,19 @@ class SoundedLive(Live):
         super().idle()
         to_ns = time.monotonic_ns()
         # A call that took any longer may have left frames in the driver.
-        if from_ns >= self._sound_ns and to_ns - from_ns < DRAIN_S * 1e9 and not self._between_coils:
+        if from_ns >= self._sound_ns and to_ns - from_ns < DRAIN_S * 1e9 and not self._unplaced:
             rows = self._cutter.row + self._cutter.pending
-            self._entries.append((from_ns, to_ns, rows, rows + self._feed.state.reading.height))
+            reading = self._feed.state.reading
+            held = max(reading.position + reading.rows - reading.mark, 0)  # until the encoder's next count
+            self._entries.append((from_ns, to_ns, rows, rows + held + reading.height))
             self._sound_ns = from_ns + SOUND_EVERY_NS
 
     @property
-    def _between_coils(self) -> bool:
-        return self._cutter.coil is None or any(isinstance(message, CoilStart) for message in self._out)
+    def _unplaced(self) -> bool:
+        return self._cutter.coil is None or any(
+            isinstance(message, CoilStart) or (isinstance(message, Gap) and message.cause == "camera_offline")
+            for message in self._out
+        )
 
     def _take_in(self, items: Iterable[Item]) -> None:
         items = list(items)

@@ -14,7 +14,7 @@ from stripscan.stages.tile import kernels
 from stripscan.stages.tile.kernels import STRONG
 from stripscan.stages.tile.messages import SPOT, Cutouts
 from stripscan.stages.tile.screen import Evidence, clear_lane
-from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface
+from stripscan.stages.track.messages import Surface
 
 _TILE_SPOTS = TILE // SPOT
 _TRACE_SPOTS = 16  # weak evidence this long may be the faint part of a defect in the next band
@@ -83,8 +83,7 @@ def cut(
     scores, contrasts = (picture[MARGIN // SPOT :] for picture in evidence or _NO_EVIDENCE)
     strength, outline = kernels.cut_evidence(scores, contrasts, np.array(columns), _OUTLINE_SIGMAS * noise)
     positions = [columns.index(column) for column in analysed]
-    crop = pixels.shape[1] < MIN_WIDTH_PX
-    return Cutouts(columns, positions, crop, noise, grey, contrast, inspected, strength, outline)
+    return Cutouts(columns, positions, surface.crop, noise, grey, contrast, inspected, strength, outline)
 
 
 def detector_tiles(band: Band, surface: Surface, cutouts: Cutouts, flat: np.ndarray, wants_colour: bool) -> Tiles:

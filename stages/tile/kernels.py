@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float64, int64
 
-from stripscan.stages.jit import array, kernel
+from stripscan.stages.jit import PIXELS, array, kernel
 from stripscan.stages.messages import TILE
 from stripscan.stages.tile.messages import SPOT, WEAK
 
@@ -13,7 +13,6 @@ LANE = 64  # columns that share a threshold
 SURROUND = 16  # pixels a side of one element of the surround
 _MOST = 2 * ONE - 1  # so that the sum of four fits
 
-_PIXELS = (array("uint8", 2), array("uint16", 2))
 _GRID, _GRID_OUT = array("int16", 2), array("int16", 2, writable=True)
 _FLOATS, _PLANE, _INTS = array("float32", 1), array("float32", 2), array("int32", 1)
 _PLANE_OUT, _BYTES_OUT = array("float32", 2, writable=True), array("uint8", 2, writable=True)
@@ -29,7 +28,7 @@ def extent(first: np.ndarray, last: np.ndarray) -> tuple[int, int]:
     return start, stop
 
 
-@kernel(*((pixels, int64, _PLANE, _INTS, _FLOATS, _INTS, _INTS, _GRID_OUT) for pixels in _PIXELS))
+@kernel(*((pixels, int64, _PLANE, _INTS, _FLOATS, _INTS, _INTS, _GRID_OUT) for pixels in PIXELS))
 def bin_contrast(
     pixels: np.ndarray,
     top: int,
@@ -155,7 +154,7 @@ def mark_windows(
 @kernel(
     *(
         (pixels, int64, int64, float64, _PLANE, _INTS, _FLOATS, _INTS, _INTS, _BYTES_OUT, _PLANE_OUT, _BYTES_OUT)
-        for pixels in _PIXELS
+        for pixels in PIXELS
     )
 )
 def cut_tile(

@@ -15,7 +15,7 @@ class Cutouts(Struct):
 
     columns: list[int]  # of each tile in the band, counted in tiles
     analysed: list[int]  # which of them, by position in ``columns``, the detector was given
-    crop: bool  # the picture is too narrow for its clean level to be sure, so the detector finds its own
+    crop: bool  # the clean level is not sure, so the detector finds its own
     noise: float  # of the finest window
     grey: np.ndarray  # uint8, as the camera saw it
     contrast: np.ndarray  # float32: pixel / clean level - 1, and 0 where not inspected

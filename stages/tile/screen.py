@@ -11,7 +11,7 @@ from stripscan.stages.tile.kernels import LANE, SURROUND
 from stripscan.stages.tile.messages import SPOT
 from stripscan.stages.tile.noise import lane_factors, lane_roughness, quantile, sample_windows, sigma_and_tail
 from stripscan.stages.tile.thresholds import BROAD, QUOTED, SIGMAS, WINDOWS, Noise
-from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface
+from stripscan.stages.track.messages import Surface
 
 _NORMAL_25, _NORMAL_35 = 0.319, 0.454  # |x| of a standard normal x stays below each with the probability that names it
 _BLOCKS = [(window.rows // 2, window.cols // 2) for window in WINDOWS]
@@ -40,7 +40,7 @@ class Screen:
         for lane in ignored:
             start, stop = lane[:, np.clip(top + 2 * np.arange(len(finest)), 0, len(pixels) - 1)]
             clear_lane(finest, start // 2, (stop + 1) // 2)
-        self._crop = pixels.shape[1] < MIN_WIDTH_PX
+        self._crop = surface.crop
         grids = {(2, 2): finest}
         # For each shape of window: the grid of which 2×2 blocks make it, and the size of a block.
         self._blocks = [(_grid(grids, *block), *block) for block in _BLOCKS]

@@ -24,6 +24,7 @@ class Edge(Struct):
     speed: float = 0.0
     coasted: float = 0.0
     deepest: float = 0.0
+    widest: float = 0.0  # the least depth of late
     rim_px: int = 0
     bands: int = 0
     lost: bool = True  # rows have passed unseen, so the edge may have moved
@@ -46,7 +47,7 @@ def find_edges(rows: np.ndarray, background: str) -> tuple[Edge, Edge]:
             if 0 < left.depth + right.depth < width - 2 * STEP_PX:
                 options.append((left, right))
     if background == "auto":
-        options = [option for option in options if _is_plausible(option, levels, grain)]
+        options = [option for option in options if _is_plausible(option, levels, grain) or _frames_strip(option, rows)]
     # One step reads as strip on a dark background or as strip beside a bright one. Steel is the rougher side.
     return max(options, key=lambda option: _roughness(option, grain), default=(Edge(), Edge()))
 
@@ -86,6 +87,20 @@ def _is_plausible(option: tuple[Edge, Edge], levels: np.ndarray, grain: np.ndarr
     return beside < DARK_LEVEL or (smoother and strip < 0.85)
 
 
+def _frames_strip(option: tuple[Edge, Edge], rows: np.ndarray) -> bool:
+    """No patch has two straight borders with most of the picture between them, and the same level beyond both."""
+    left, right = (edge.backdrop or 0 for edge in option)
+    if abs(left - right) >= 0.25 * max(left, right) or 2 * (option[0].depth + option[1].depth) > rows.shape[1]:
+        return False
+    for edge, side in zip(option, (rows, rows[:, ::-1]), strict=True):
+        depth = int(edge.depth)
+        outside = side[:, max(depth - 2 * STEP_PX, 0) : max(depth - STEP_PX, 1)].mean(axis=1)
+        inside = side[:, depth + STEP_PX : depth + 2 * STEP_PX].mean(axis=1)
+        if np.mean(outside > 1.15 * inside if edge.bright else outside < 0.75 * inside) < 0.9:
+            return False
+    return True
+
+
 def _roughness(option: tuple[Edge, Edge], grain: np.ndarray) -> float:
     strip, beside = _parts(option, grain)
     sides = sum(edge.depth > 0 for edge in option)
@@ -110,9 +125,9 @@ def follow(
     else:
         start = min(max(int(edge.depth) - 4 * STEP_PX, 0), pixels.shape[1] - 1)
         traced = trace_edge(pixels, rows, levels, edge.backdrop, white, edge.bright, right, start)
-    state = np.array([edge.depth, edge.speed, edge.coasted, edge.deepest])
+    state = np.array([edge.depth, edge.speed, edge.coasted, edge.deepest, edge.widest])
     lines = follow_edge(traced, own.start, own.stop, edge.lost, state)
-    edge.depth, edge.speed, edge.coasted, edge.deepest = state.tolist()
+    edge.depth, edge.speed, edge.coasted, edge.deepest, edge.widest = state.tolist()
     if edge.lost or edge.backdrop is None or edge.bands < _RIM_BANDS or edge.bands % _RIM_BANDS == 0:
         _note_surroundings(edge, *surroundings(pixels, rows, lines, white, right))
     edge.bands, edge.lost = edge.bands + 1, False

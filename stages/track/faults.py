@@ -41,8 +41,8 @@ class Fault(IntEnum):
 
 
 _CAUSES: dict[Fault, tuple[GapCause, str]] = {
-    Fault.NO_STRIP: ("no_strip", "only background is in view"),
-    Fault.DARK: ("lighting", "the picture is too dark; check the lamp, the lens and the exposure"),
+    Fault.NO_STRIP: ("no_strip", "only background is in view, or strip too dim to tell from it (track.min_level)"),
+    Fault.DARK: ("lighting", "the picture is too dark; check the lamp, the lens, the exposure and source.bits"),
     Fault.BLOCKED: ("lighting", "part of the width is unlit; check the lamp and the lens, or start a new coil"),
     Fault.BLURRED: ("lighting", "the strip's texture has vanished; check the lens, or start a new coil"),
     Fault.NARROW: ("lighting", "less than recipe.min_strip_px of strip is in view; check the lamp and the lens"),

@@ -3,13 +3,12 @@
 import numpy as np
 from numba import float32, float64, int64
 
-from stripscan.stages.jit import array, kernel
+from stripscan.stages.jit import PIXELS, array, kernel
 from stripscan.stages.series import count_below, median
 
 CELL_ROWS, CELL_COLS = 8, 16
 SAMPLE_ROWS = 4  # between sampled rows, so a cell has two
 
-_PIXELS = (array("uint8", 2), array("uint16", 2))
 _ROWS, _VALUES = array("int64", 1), array("float32", 1)
 
 GAIN_TOLERANCE = 0.06
@@ -17,7 +16,7 @@ _GAIN_LEAST_SHARE = 0.12
 _GAIN_CREEP = 0.0004  # a row of cells
 
 
-@kernel(*((pixels, _ROWS, float32) for pixels in _PIXELS))
+@kernel(*((pixels, _ROWS, float32) for pixels in PIXELS))
 def cell_means(pixels: np.ndarray, rows: np.ndarray, scale: float) -> np.ndarray:
     """The mean of each pair of sampled rows over CELL_COLS columns, times ``scale``."""
     width = pixels.shape[1]
@@ -41,7 +40,7 @@ def cell_means(pixels: np.ndarray, rows: np.ndarray, scale: float) -> np.ndarray
     return cells
 
 
-@kernel(*((pixels, _ROWS, int64, int64) for pixels in _PIXELS))
+@kernel(*((pixels, _ROWS, int64, int64) for pixels in PIXELS))
 def grain(pixels: np.ndarray, rows: np.ndarray, first: int, last: int) -> np.ndarray:
     """The mean step between pixels two columns apart, as a share of their level, in each of these rows."""
     grains = np.empty(len(rows), np.float32)

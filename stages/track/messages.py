@@ -23,6 +23,7 @@ class Surface(Struct):
     left: np.ndarray  # float32: the edges themselves, or the picture's sides
     right: np.ndarray
     rims_px: tuple[int, int]  # how far in each edge's own blur, shadow or glint reaches
+    crop: bool = False  # the picture is narrow, and too new for its clean level to be sure
 
 
 class Tracked(Span, kw_only=True):

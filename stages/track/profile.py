@@ -11,6 +11,7 @@ from numba import int64
 from stripscan.stages.jit import array, kernel
 from stripscan.stages.series import median, ranked, running_median, runs
 from stripscan.stages.track.kernels import CELL_COLS
+from stripscan.stages.track.messages import MIN_WIDTH_PX
 
 _VALUES = array("float32", 1)
 _REACH = 3  # cells; a line narrower than this never enters the profile
@@ -178,7 +179,7 @@ def _moved(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
         change[j] = seen[j] - profile[j]
     # Real steel differs from band to band, and the profile has to be as quick. A patch shows here only at its borders.
     ripples = _bends(change)
-    usual = ranked(ripples, len(ripples) * 3 // 10) / 0.35 if len(ripples) else 0.0
+    usual = ranked(ripples, len(ripples) * 3 // 10) / 0.35 if len(seen) * CELL_COLS >= MIN_WIDTH_PX else 0.0
     most, defect = max(_STEP, 3 * usual), max(_LANE_CONTRAST, 8 * usual)
     changed = np.empty(len(seen), np.bool_)
     for j in range(len(seen)):

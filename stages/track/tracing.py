@@ -3,18 +3,18 @@
 import numpy as np
 from numba import boolean, float64, int64
 
-from stripscan.stages.jit import array, kernel
+from stripscan.stages.jit import PIXELS, array, kernel
 from stripscan.stages.series import column_medians, median, running_median
 from stripscan.stages.track.kernels import CELL_COLS, SAMPLE_ROWS
 
 STEP_PX = 12  # half the width of the softest edge
 
-_PIXELS = (array("uint8", 2), array("uint16", 2))
 _ROWS, _VALUES = array("int64", 1), array("float32", 1)
 
 # The edge filter: critically damped, with a time constant of about 25 rows. Wander passes and a notch does not.
 _ALPHA, _BETA = 0.3, 0.025
 _MAX_WANDER = 0.3 * SAMPLE_ROWS  # columns a sample
+_FORGETTING = 0.02 * SAMPLE_ROWS  # columns a sample, by which the edge's outermost place creeps inwards
 _CALM_SAMPLES = 8
 _MAX_WIDTH_CHANGE_PX = 128
 
@@ -25,7 +25,7 @@ _MAX_FALLOFF = 0.003  # of the level, a column: what vignetting can explain
 _SECTION = np.concatenate([[-STEP_PX], np.arange(_MAX_RIM_PX), np.arange(_MAX_RIM_PX, 216, 4)])
 
 
-@kernel(*((pixels, _ROWS, _VALUES, float64, float64, boolean, boolean, int64) for pixels in _PIXELS))
+@kernel(*((pixels, _ROWS, _VALUES, float64, float64, boolean, boolean, int64) for pixels in PIXELS))
 def trace_edge(
     pixels: np.ndarray,
     rows: np.ndarray,
@@ -61,25 +61,26 @@ def follow_edge(traced: np.ndarray, first: int, last: int, lost: bool, state: np
     """Where the edge would be without its notches: an α-β filter that coasts while the edge is too far in.
 
     Returns three rows: that line, the same but on the real edge wherever it is intact, and the real edge.
-    ``state`` is the position, its speed, the samples coasted and the deepest excursion in them. It is advanced over
-    the samples [first, last); the others are margin.
+    ``state`` is the position, its speed, the samples coasted, the deepest excursion in them, and the outermost
+    position of late. It is advanced over the samples [first, last); the others are margin.
     """
     count = len(traced)
     lines = np.empty((3, count), np.float32)
     line, start, depths = lines[0], lines[1], lines[2]
     steady, straight = running_median(traced, 2), running_median(traced, 6)
-    notched = np.zeros(count, np.bool_)
+    notched, widened = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
     ragged = 0.0
     for i in range(count):
         depths[i] = max(traced[i], steady[i])  # a speck on the background is not the edge
         ragged += min(abs(depths[i] - straight[i]), 2) / count
     tolerance = 3 + 4 * ragged
 
-    position, speed, coasted, deepest = state[0], state[1], state[2], state[3]
+    position, speed, coasted, deepest, widest = state[0], state[1], state[2], state[3], state[4]
     if lost and depths[first] - position <= _MAX_WIDTH_CHANGE_PX:
         position, speed, coasted, deepest = depths[first], 0.0, 0.0, 0.0
+        widest = position
     for i in range(first, count):
-        position = max(position + speed, 0.0)
+        before = position = max(position + speed, 0.0)
         error = depths[i] - position
         abrupt = depths[i] - depths[max(i - 3, 0)] > 3 * _MAX_WANDER
         if error > tolerance and (coasted > 0 or abrupt or error > 2 * tolerance):
@@ -97,12 +98,15 @@ def follow_edge(traced: np.ndarray, first: int, last: int, lost: bool, state: np
             position += _ALPHA * error
             speed = min(max(speed + _BETA * error, -_MAX_WANDER), _MAX_WANDER)
         line[i], notched[i] = max(position, 0.0), coasted > 0
+        widened[i] = not lost and widest - position > max(tolerance, (before - position) / 3)
+        widest = min(position, widest + _FORGETTING)
         if i == last - 1:
-            state[0], state[1], state[2], state[3] = position, speed, coasted, deepest
+            state[0], state[1], state[2], state[3], state[4] = position, speed, coasted, deepest, widest
 
-    # An edge that comes out faster than any wander was in a notch until then.
+    # An edge that comes out faster than any wander was in a notch until then, unless it has not been so far out.
     for i in range(count - 2, first - 1, -1):
-        line[i] = min(line[i], line[i + 1] + _MAX_WANDER)
+        if not widened[i + 1]:
+            line[i] = min(line[i], line[i + 1] + _MAX_WANDER)
     for i in range(first):
         line[i] = max(depths[i], line[first])
     for i in range(count):
@@ -128,7 +132,7 @@ def _rim_px(section: np.ndarray) -> int:
     return _MAX_RIM_PX
 
 
-@kernel(*((pixels, _ROWS, array("float32", 2), float64, boolean) for pixels in _PIXELS))
+@kernel(*((pixels, _ROWS, array("float32", 2), float64, boolean) for pixels in PIXELS))
 def surroundings(
     pixels: np.ndarray, rows: np.ndarray, lines: np.ndarray, white: float, right: bool
 ) -> tuple[float, float, int]:

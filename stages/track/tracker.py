@@ -22,6 +22,7 @@ from stripscan.stages.track.welds import gain_steps, take_welds
 
 _GAIN_REACH = 4  # rows of cells; a line across the strip that is thinner than this is not a change of light
 _ARRIVAL_STEP = 0.6
+_STEADY_BANDS, _STEADY_ERROR = 2, 0.02  # after which a narrow picture is a strip, and not one crop after another
 _REVIEW_BANDS = 16  # between checks that no soft patch has crept into the profile
 
 
@@ -35,6 +36,7 @@ class State(Struct):
     gain: float = 0.0
     usual: Usual = field(default_factory=Usual)
     bands: int = 0
+    steady_bands: int = 0  # of a narrow picture, in a row, whose profile was that of the one before
     weld_end_row: int = -1
     absent: bool = True  # the strip has yet to be found, or has left and may come back elsewhere
 
@@ -111,7 +113,11 @@ class Tracker:
         light = np.exp(gains).repeat(2)  # in each sampled row
         left, right = self._follow_edges(samples, rows, light, own)
         levels = profile.unlit_levels(logs, gains, state.profile, left[2], right[2], width)
-        profiles, profile_of = self._follow_profile(levels, steps, own, strip, width)
+        crop = width < MIN_WIDTH_PX and (bool(steps) or state.steady_bands < _STEADY_BANDS)
+        profiles, profile_of = self._follow_profile(levels, steps, own, strip, width, crop)
+        if crop:
+            steady = not steps and np.abs(profiles[-1] - state.profile).max() < _STEADY_ERROR
+            state.steady_bands = (state.steady_bands + 1) * int(steady)
         state.profile, state.gain = profiles[profile_of[own.stop - 1]], float(gains[own.stop - 1])
         if 0 < state.usual.level < edges.DARK_LEVEL and not self._backdrop():
             # If something wide and much brighter comes into a dim picture, that was background and this is strip.
@@ -119,6 +125,7 @@ class Tracker:
         state.usual.note_level(median(cells[own.stop - 1, strip]))
 
         surface = self._surface(samples, found, rows, (left, right), light, profiles, profile_of)
+        surface.crop = crop
         welds = take_welds(samples, usable, steps, surface, state.weld_end_row) if width >= MIN_WIDTH_PX else []
         if welds:
             state.weld_end_row = welds[-1].rows[1]
@@ -176,7 +183,7 @@ class Tracker:
         return lines
 
     def _follow_profile(
-        self, levels: np.ndarray, steps: dict[int, float], own: slice, before: slice, width: int
+        self, levels: np.ndarray, steps: dict[int, float], own: slice, before: slice, width: int, crop: bool
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """The profile of each stretch between steps in the gain, and which one each row of cells has."""
         state, strip = self.state, self._strip_cells(width)
@@ -189,7 +196,7 @@ class Tracker:
             if stop > own.start:
                 seen = column_medians(levels[max(start, own.start) : stop, strip])
                 other_steel = index > 0 and np.mean(np.abs(seen - current) > 0.04) > 0.3
-                if widened or other_steel or width < MIN_WIDTH_PX:
+                if widened or other_steel or crop:
                     current = profile.learn(seen)
                 else:
                     current = profile.adapt(current, seen)

@@ -17,7 +17,7 @@ PACKED = re.compile(
 
 def kernels():
     for found in pkgutil.walk_packages(stages.__path__, "stripscan.stages."):
-        if "import array, kernel" in found.module_finder.find_spec(found.name).loader.get_source(found.name):
+        if "@kernel(" in found.module_finder.find_spec(found.name).loader.get_source(found.name):
             for value in vars(importlib.import_module(found.name)).values():
                 if isinstance(value, Dispatcher) and value.signatures and value.__module__ == found.name:
                     yield value

@@ -125,3 +125,12 @@ def test_abandoning_a_run_ends_its_processes(start):
     messages, _ = start(Config(count=10**6))
     assert next(messages) == expected(1)[0]
     messages.close()
+
+
+def test_a_run_that_has_ended_is_stopped_and_not_stalled(monkeypatch):
+    monkeypatch.setattr("stripscan.pipeline.control.STALL_S", -1)
+    control = Control(GRAPH, RuntimeSettings())
+    control.started_s = 0
+    assert control.faults == ["stalled"]
+    control.end()
+    assert control.faults == ["stopped"]

@@ -134,6 +134,27 @@ def test_a_signal_leaves_nothing_behind(strip, tmp_path, number):
     scratch.rmdir()  # fails unless it is empty
 
 
+def test_a_run_stopped_before_its_first_row_leaves_no_earlier_results(strip, tmp_path):
+    summary, lines, endpoint = tmp_path / "summary.json", tmp_path / "events.jsonl", free_endpoint()
+    for path in summary, lines:
+        path.write_text('{"rows_total": 9}')
+    with started(
+        "run", strip, "--bind", endpoint, "--wait-for-subscriber", "--summary", summary, "--events", lines
+    ) as run:
+        wait_until(lambda: workers_of(run))
+        run.terminate()
+        assert run.wait() == 0
+    assert (json.loads(summary.read_text())["rows_total"], lines.read_text()) == (0, "")
+
+
+def test_the_last_line_names_the_cause_of_a_gap(tmp_path):
+    np.save(tmp_path / "black.npy", np.zeros((400, 500), np.uint8))
+    assert (
+        "400 rows not inspected (lighting: the picture is too dark"
+        in stripscan("run", tmp_path / "black.npy", "--bind=").stderr
+    )
+
+
 def test_bad_input_gets_one_line_and_overwrites_nothing(strip, tmp_path):
     log = tmp_path / "events.jsonl"
     log.write_text("yesterday\n")

@@ -17,7 +17,6 @@ from stripscan.stages.events import Report
 from stripscan.stages.graph import GRAPH
 from stripscan.stages.text import as_text
 
-HANG_S = 30
 MAX_PICTURE_BYTES = 128 << 20  # of one file, as a result is held in memory; later defects go without
 _UP_TO_MERGE = Graph(GRAPH.nodes[:-1], GRAPH.salvage, GRAPH.farewell)
 
@@ -36,6 +35,11 @@ class Outcome(Struct):
         return cls(Report(events=[], pictures=[], so_far=None, faults=[]), problem)
 
 
+class _Watched(Control):
+    def report(self, faults: list[str]) -> None:
+        signal.setitimer(signal.ITIMER_REAL, self.hang_s)
+
+
 def pack_task(config: Config) -> bytes:
     config = msgspec.structs.replace(config, store=msgspec.structs.replace(config.store, dir=None))  # not a worker's
     return msgspec.msgpack.encode(Task(version("stripscan"), msgspec.Raw(msgspec.msgpack.encode(config))))
@@ -49,10 +53,9 @@ def inspect_file(packed: bytes) -> bytes:
         if task.version != version("stripscan"):
             raise UserError(f"a worker has stripscan {version('stripscan')}; install {task.version} on all of them")
         config = msgspec.msgpack.decode(task.config, type=Config)
-        control = Control(_UP_TO_MERGE, msgspec.structs.replace(config.runtime, placement="inline"))
+        control = _Watched(_UP_TO_MERGE, msgspec.structs.replace(config.runtime, placement="inline"))
         signal.setitimer(signal.ITIMER_REAL, FIRST_START_S)
         for report in run_inline(control, config):
-            signal.setitimer(signal.ITIMER_REAL, config.runtime.hang_s or HANG_S)
             assert isinstance(report, Report)
             whole.events += report.events
             picture_bytes += sum(len(picture.png) for _, picture in report.pictures)

@@ -14,5 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     own = add_client(args.folder, args.client)
     print(f"Run the pipeline with --set output.keys={args.folder}")
-    print(f"Move {own} to the client's computer, and give it there as --keys")
+    if args.client == "console":
+        print(f"Leave {own} where it is; the console looks for it there")
+    else:
+        print(f"Move {own} to the client's computer, and give it there as --keys")
     return 0

@@ -65,6 +65,8 @@ def train(
     defective = dataset.defective()
     found = ((one, strength_map(one, probe, config) >= threshold) for one in progress(defective, "Checking the screen"))
     screen = check_screen(found, config)
+    if not screen.defects:
+        raise UserError("the model finds none of the defects that it was shown; check the masks, or train for longer")
     model = model.changed(threshold=threshold, screen_factor=screen.factor)
 
     tally = score(progress(held_out, "Scoring"), trained_detector(model), config, dataset.class_names)

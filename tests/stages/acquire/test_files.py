@@ -219,6 +219,23 @@ def test_a_jpeg_with_a_hole_is_not_painted_over(tmp_path, progressive):
             read_all(path)
 
 
+@pytest.mark.parametrize("writer", ["tifffile", "tiled", "libtiff"])
+def test_nor_is_one_inside_a_tiff(tmp_path, writer):
+    path = tmp_path / "a.tif"
+    if writer == "libtiff":  # which shares the tables among its strips
+        Image.fromarray(smooth()).save(path, compression="jpeg", quality=95)
+    else:
+        tifffile.imwrite(path, smooth(), compression="jpeg", tile=(256, 256) if writer == "tiled" else None)
+    assert np.abs(read_image(path) - smooth().astype(int)).mean() < 2.5
+    with tifffile.TiffFile(path) as tiff:
+        middle = tiff.pages[0].dataoffsets[0] + tiff.pages[0].databytecounts[0] // 2
+    data = bytearray(path.read_bytes())
+    data[middle : middle + 2] = b"\xff\xd9"
+    path.write_bytes(data)
+    with pytest.raises(UserError, match="damaged"):
+        read_image(path)
+
+
 @pytest.mark.parametrize("name", ["a.png", "a.webp"])
 def test_an_animation_is_not_taken_for_its_first_frame(tmp_path, name):
     first, *others = map(Image.fromarray, np.split(noise(), 7))

@@ -13,7 +13,7 @@ from stripscan.stages.join.coverage import Uninspected
 from stripscan.stages.join.joiner import Joiner
 from stripscan.stages.join.lane import Down, Start
 from stripscan.stages.join.settings import LaneSettings
-from stripscan.stages.join.soundings import Soundings
+from stripscan.stages.join.soundings import Soundings, proven_lags
 from stripscan.stages.merge.stage import Merge
 from stripscan.stages.messages import CoilEnd, CoilStart, Findings, Gap, Piece
 from stripscan.stages.recipe import Recipe
@@ -190,6 +190,16 @@ def test_a_camera_that_loses_its_trigger_is_a_fault_and_a_gap_but_a_slow_pipelin
         joiner.add(index, [Down()])
     end = joiner.finish()[0].events[-1]
     assert (end.rows_total, end.rows_inspected, end.grade) == (7000, 4000, "hold")
+
+
+@pytest.mark.parametrize(("lost_rows", "lags"), [(0, [0, 0]), (800, [0, 600])])
+def test_frames_that_were_only_late_are_no_lag(lost_rows, lags):
+    """At 20 rows a millisecond, in frames of 200."""
+    times_ms = np.arange(0, 3000, 5)
+    steady = times_ms // 10 * 200
+    late = np.where(times_ms < 540, np.minimum(steady, 10_000), steady - lost_rows)
+    lanes = [np.column_stack([times_ms, times_ms, rows, rows + 200]) for rows in (steady, late)]
+    assert proven_lags(lanes) == proven_lags([lanes[0][:300], lanes[1]]) == lags
 
 
 def test_a_fault_of_a_coils_start_holds_that_coil_alone():

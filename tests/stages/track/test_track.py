@@ -143,3 +143,48 @@ def test_a_hole_in_the_middle_is_no_fogged_lens():
     result = inspect(replace(COIL, defects=(hole,)))
     assert not result.gaps
     assert len(result.defects) == 1
+
+
+def plain_strip(width=1500):
+    return np.random.default_rng(width).normal(130, 4, (2000, width))
+
+
+@pytest.mark.parametrize("background", [55, 78, 170])
+def test_a_grey_background_as_noisy_as_the_strip_is_background(background):
+    picture = plain_strip()
+    picture[:, np.r_[:130, 1370:1500]] += background - 130
+    picture[900:920, 700:720] *= 0.6
+    result = inspect(picture.astype(np.uint8))
+    assert result.boxes == [((900, 920), (700, 720))]
+    assert result.findings[-1].edges == pytest.approx((130, 1370), abs=1)
+
+
+def test_a_wide_round_patch_from_the_first_row_is_not_taken_for_the_strip():
+    picture, (y, x) = plain_strip(), np.ogrid[:2000, :1500]
+    picture[(y / 500) ** 2 + ((x - 750) / 550) ** 2 < 1] *= 0.7
+    result = inspect(picture.astype(np.uint8))
+    assert result.findings[0].edges == (None, None)
+    assert result.defects
+
+
+@pytest.mark.parametrize("row", [1000, 1013, 1105, 1190])
+@pytest.mark.parametrize("step_px", [10, 50, 170])
+def test_strip_that_becomes_wider_is_silent_and_inspected_to_its_new_edge(row, step_px):
+    picture = plain_strip()
+    picture[:, np.r_[:130, 1370:1500]] = picture[:row, np.r_[: 130 + step_px, 1370 - step_px : 1500]] = 10
+    picture[1600:1620, 150:170] *= 0.6
+    assert inspect(picture.astype(np.uint8)).boxes == [((1600, 1620), (150, 170))]
+
+
+def test_a_tear_that_deepens_slowly_and_ends_at_once_is_a_defect():
+    picture = plain_strip()
+    picture[np.arange(1500) < np.interp(np.arange(2000), [900, 1150, 1151], [130, 180, 130])[:, None]] = 10
+    [((_, last), (first, _))] = inspect(picture.astype(np.uint8)).boxes
+    assert (last, first) == pytest.approx((1150, 133), abs=5)
+
+
+@pytest.mark.parametrize("box", [((400, 600), (40, 160)), ((500, 700), (40, 130)), ((900, 1500), (100, 104))])
+def test_a_long_narrow_strip_keeps_its_clean_level(box):
+    picture = plain_strip(256)
+    picture[slice(*box[0]), slice(*box[1])] *= 0.7
+    assert np.array(inspect(picture.astype(np.uint8)).boxes) == pytest.approx(np.array([box]), abs=2)

@@ -51,6 +51,14 @@ def test_a_trained_model_finds_a_new_defect_and_passes_clean_strip(request, fold
 
 
 @pytest.mark.usefixtures("needs_torch")
+def test_a_model_that_finds_nothing_is_not_written(folder, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("stripscan.tools.training.train.LEAST_STRENGTH", 255)
+    assert train(folder, "net", tmp_path / "model", "--steps", "1") == 1
+    assert "finds none of the defects" in capsys.readouterr().err
+    assert not list(tmp_path.glob("*model*"))
+
+
+@pytest.mark.usefixtures("needs_torch")
 def test_the_seed_decides_the_weights(folder):
     from stripscan.stages.detect.net.fit import fit_network
 
