@@ -11,7 +11,8 @@ from stripscan import stages
 
 # Arithmetic on a whole register. Moves do not count, as plain copying uses them too.
 PACKED = re.compile(
-    r"^\tv(?:p(?:add|sub|mul|min|max|cmp|hadd)\w+|(?:add|sub|mul|div|min|max|cmp|fn?m)\w*p[sd])\t.*%[yz]mm", re.M
+    r"^\tv(?:p(?:add|sub|mul|min|max|cmp|hadd|sll|srl)\w+|(?:add|sub|mul|div|min|max|cmp|fn?m)\w*p[sd])\t.*%[yz]mm",
+    re.M,
 )
 
 
