@@ -12,6 +12,7 @@ from stripscan.stages.recipe import Recipe
 
 MAX_MERGED_IDS = 64  # a defect that has swallowed this many alarms is closed, and carries on as a new one
 MAX_PICTURES = 8
+_LEAST_SPARED_PX = 12  # anything narrower may be a scratch
 RETURN_ROWS = 700  # a weld whose step is undone this soon was the start of a mark over the whole width
 
 
@@ -30,6 +31,7 @@ class OpenDefect(Struct, kw_only=True, array_like=True):
     merged: list[int] = []
     pictures: int = 0
     step: float = 0  # of a weld, until it is undone
+    step_row: int = 0  # where that weld ends
 
     @classmethod
     def of(cls, piece: Piece, edges: tuple[float | None, float | None]) -> "OpenDefect":
@@ -45,6 +47,7 @@ class OpenDefect(Struct, kw_only=True, array_like=True):
             class_px=dict(piece.class_px),
             tail=list(piece.tail),
             step=piece.contrast * piece.weld,
+            step_row=piece.rows[1],
             edge_px=(
                 None if left is None else max(0, round(piece.cols[0] - left)),
                 None if right is None else max(0, round(right - piece.cols[1])),
@@ -54,10 +57,11 @@ class OpenDefect(Struct, kw_only=True, array_like=True):
     def absorb(self, other: "OpenDefect") -> None:
         if self.step * other.step < 0:
             first, second = sorted((self, other), key=lambda defect: defect.rows)
-            added_px = (second.rows[1] - first.rows[1]) * (second.cols[1] - second.cols[0])
+            added_px = (second.step_row - first.step_row) * (second.cols[1] - second.cols[0])
             second.area_px, second.contrast_px = added_px, first.step * added_px
             self.step = other.step = 0
-        self.step = self.step or other.step
+        if not self.step:
+            self.step, self.step_row = other.step, other.step_row
         self.rows = min(self.rows[0], other.rows[0]), max(self.rows[1], other.rows[1])
         self.cols = min(self.cols[0], other.cols[0]), max(self.cols[1], other.cols[1])
         self.area_px += other.area_px
@@ -137,7 +141,10 @@ def _links(above: list[OpenDefect], pieces: list[Piece], join_px: int) -> Iterat
 
 
 def _weld_links(members: list[OpenDefect], join_px: int) -> Iterator[tuple[int, int]]:
-    """A weld joins the one that undoes it, and wide marks that lie against it, but nothing that crosses it."""
+    """A weld joins the one that undoes it, and wide marks that lie against it, but nothing that crosses it.
+
+    It also joins steel that goes on at the old level: then the step was a patch over nearly the whole width.
+    """
     welds = sorted((index for index, member in enumerate(members) if member.step), key=lambda i: members[i].rows)
     waiting: int | None = None
     for index in welds:
@@ -149,7 +156,12 @@ def _weld_links(members: list[OpenDefect], join_px: int) -> Iterator[tuple[int, 
             waiting = index
         for other, mark in enumerate(members):
             beside = max(mark.rows[0] - weld.rows[1], weld.rows[0] - mark.rows[1]) <= join_px
-            if beside and not mark.step and 2 * (mark.cols[1] - mark.cols[0]) > weld.cols[1] - weld.cols[0]:
+            if mark.step or not beside:
+                continue
+            width = mark.cols[1] - mark.cols[0]
+            change = (1 + mark.contrast_px / max(mark.area_px, 1)) * (1 + weld.step) - 1
+            spared = width >= _LEAST_SPARED_PX and abs(change) < abs(weld.step) / 4
+            if 2 * width > weld.cols[1] - weld.cols[0] or (spared and abs(mark.rows[0] - weld.step_row) <= join_px):
                 yield index, other
 
 

@@ -188,3 +188,14 @@ def test_a_long_narrow_strip_keeps_its_clean_level(box):
     picture = plain_strip(256)
     picture[slice(*box[0]), slice(*box[1])] *= 0.7
     assert np.array(inspect(picture.astype(np.uint8)).boxes) == pytest.approx(np.array([box]), abs=2)
+
+
+@pytest.mark.parametrize("factor", [0.75, 1.25])
+@pytest.mark.parametrize(("spared_px", "rows"), [(80, 100), (50, 500), (20, 900)])
+def test_a_patch_over_nearly_the_whole_width_is_one_defect(factor, spared_px, rows):
+    picture = plain_strip()
+    picture[900 : 900 + rows, spared_px:-spared_px] *= factor
+    [defect] = inspect(picture.astype(np.uint8)).defects
+    assert defect.rows == pytest.approx((900, 900 + rows), abs=24)
+    assert defect.contrast_px / defect.area_px == pytest.approx(factor - 1, abs=0.07)
+    assert not defect.merged
