@@ -161,7 +161,7 @@ def _weld_links(members: list[OpenDefect], join_px: int) -> Iterator[tuple[int, 
             width = mark.cols[1] - mark.cols[0]
             change = (1 + mark.contrast_px / max(mark.area_px, 1)) * (1 + weld.step) - 1
             spared = width >= _LEAST_SPARED_PX and abs(change) < abs(weld.step) / 4
-            if 2 * width > weld.cols[1] - weld.cols[0] or (spared and abs(mark.rows[0] - weld.step_row) <= join_px):
+            if 2 * width > weld.cols[1] - weld.cols[0] or (spared and abs(mark.rows[0] - weld.step_row) <= 2):
                 yield index, other
 
 

@@ -6,12 +6,11 @@ Lighting is smooth and changes slowly. The profile is allowed nothing else, so i
 from functools import lru_cache
 
 import numpy as np
-from numba import int64
+from numba import boolean, int64
 
 from stripscan.stages.jit import array, kernel
 from stripscan.stages.series import median, ranked, running_median, runs
 from stripscan.stages.track.kernels import CELL_COLS
-from stripscan.stages.track.messages import MIN_WIDTH_PX
 
 _VALUES = array("float32", 1)
 _REACH = 3  # cells; a line narrower than this never enters the profile
@@ -172,14 +171,15 @@ def _bends(levels: np.ndarray) -> np.ndarray:
     return bends
 
 
-@kernel((_VALUES, _VALUES))
-def _moved(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
+@kernel((_VALUES, _VALUES, boolean))
+def _moved(profile: np.ndarray, seen: np.ndarray, narrow: bool) -> np.ndarray:
     change, moved = np.empty(len(seen), np.float32), np.empty(len(seen), np.float32)
     for j in range(len(seen)):
         change[j] = seen[j] - profile[j]
-    # Real steel differs from band to band, and the profile has to be as quick. A patch shows here only at its borders.
+    # Real steel differs from band to band, and the profile has to be as quick. A patch shows here only at its borders,
+    # unless the picture is so narrow that they are most of it.
     ripples = _bends(change)
-    usual = ranked(ripples, len(ripples) * 3 // 10) / 0.35 if len(seen) * CELL_COLS >= MIN_WIDTH_PX else 0.0
+    usual = ranked(ripples, len(ripples) * 3 // 10) / 0.35 if len(ripples) and not narrow else 0.0
     most, defect = max(_STEP, 3 * usual), max(_LANE_CONTRAST, 8 * usual)
     changed = np.empty(len(seen), np.bool_)
     for j in range(len(seen)):
@@ -195,6 +195,6 @@ def _moved(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
     return moved
 
 
-def adapt(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def adapt(profile: np.ndarray, seen: np.ndarray, *, narrow: bool = False) -> np.ndarray:
     """Move the profile a little towards what one band showed, except under a defect."""
-    return _without_steps(_moved(profile, without_lines(seen)))
+    return _without_steps(_moved(profile, without_lines(seen), narrow))

@@ -79,8 +79,10 @@ def follow_edge(traced: np.ndarray, first: int, last: int, lost: bool, state: np
     if lost and depths[first] - position <= _MAX_WIDTH_CHANGE_PX:
         position, speed, coasted, deepest = depths[first], 0.0, 0.0, 0.0
         widest = position
+    innermost = position
     for i in range(first, count):
-        before = position = max(position + speed, 0.0)
+        position = max(position + speed, 0.0)
+        innermost = max(innermost, position)
         error = depths[i] - position
         abrupt = depths[i] - depths[max(i - 3, 0)] > 3 * _MAX_WANDER
         if error > tolerance and (coasted > 0 or abrupt or error > 2 * tolerance):
@@ -98,7 +100,7 @@ def follow_edge(traced: np.ndarray, first: int, last: int, lost: bool, state: np
             position += _ALPHA * error
             speed = min(max(speed + _BETA * error, -_MAX_WANDER), _MAX_WANDER)
         line[i], notched[i] = max(position, 0.0), coasted > 0
-        widened[i] = not lost and widest - position > max(tolerance, (before - position) / 3)
+        widened[i] = not lost and widest - position > max(tolerance, (innermost - position) / 2)
         widest = min(position, widest + _FORGETTING)
         if i == last - 1:
             state[0], state[1], state[2], state[3], state[4] = position, speed, coasted, deepest, widest

@@ -199,7 +199,7 @@ class Tracker:
                 if widened or other_steel or crop:
                     current = profile.learn(seen)
                 else:
-                    current = profile.adapt(current, seen)
+                    current = profile.adapt(current, seen, narrow=width < MIN_WIDTH_PX)
                     if state.bands % _REVIEW_BANDS == 0:
                         current = profile.learn(current)
             profiles.append(profile.extend(current, strip.start, levels.shape[1]))
