@@ -18,6 +18,12 @@ from tests.benchmarks.yardstick import steel_tiles, yardstick_s
 from tests.system.running import started, stripscan
 
 SEED = 103
+VIDEOS = [
+    ("h264", "yuv420p", {"crf": "18", "preset": "veryfast"}),
+    ("ffv1", "gray", {}),
+    ("mjpeg", "yuvj420p", {"qmin": "1", "qmax": "1"}),
+    ("mjpeg", "yuvj420p", {"qmin": "3", "qmax": "3"}),
+]
 
 
 def seconds(function, *arguments, **options):
@@ -63,14 +69,12 @@ def first_row_s(strip, **options):
     return elapsed_s
 
 
-def video_rates(folder, codec, pixel_format):
+def video_rates(folder, width, codec, pixel_format, options):
     """Mpx/s of `run`, and of decoding alone to grey on one core and on all."""
-    coil, path = looping_coil(2048, 0.03, seed=SEED), folder / f"{codec}.mkv"
+    coil, path = looping_coil(width, 0.03, seed=SEED), folder / f"{codec}.mkv"
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate=25, width=coil.width, height=400, pix_fmt=pixel_format)
-        stream.options = {"h264": {"crf": "18", "preset": "veryfast"}, "mjpeg": {"qmin": "3", "qmax": "3"}}.get(
-            codec, {}
-        )
+        stream.options = options
         for frame in [frame for frame in coil.frames(400) if len(frame) == 400] * 3:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray")))
         container.mux(stream.encode())
@@ -101,9 +105,9 @@ def main():
         for name, env in ("first run, compiling", cold), ("later runs", cold):
             start_s = first_row_s(folder / "strip.npy", env=env)
             print(f"start-up, {name}: {start_s:.1f} s, {start_s / yardstick:.0f} yardsticks")
-        for codec, pixel_format in ("h264", "yuv420p"), ("mjpeg", "yuvj420p"), ("ffv1", "gray"):
-            run, one_core, all_cores = video_rates(folder, codec, pixel_format)
-            print(f"{codec}: run {run:.0f} Mpx/s; decoding alone {one_core:.0f} on one core, {all_cores:.0f} on all")
+        for video in VIDEOS:
+            run, one, both = video_rates(folder, 4096, *video)
+            print(*video, f"run {run:.0f} Mpx/s; decoding alone {one:.0f} on one core, {both:.0f} on all")
 
 
 if __name__ == "__main__":
