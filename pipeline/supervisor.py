@@ -56,8 +56,9 @@ class Supervisor:
         self._graph, self._groups = control.graph, control.groups
         self._codec = Codec(self._graph.kinds)
         # Queue k feeds group k, so the source's stays empty, and the last feeds the caller. A second job keeps a
-        # replica busy while its answer travels; any more could wait behind a slow one.
-        self._queues = [Queue(ordered=g.stateful, depth=32 if g.stateful else 2) for g in self._groups]
+        # replica busy while its answer travels; any more could wait behind a slow one, which only a replay can afford.
+        depth = 2 if control.live else 6
+        self._queues = [Queue(ordered=g.stateful, depth=32 if g.stateful else depth) for g in self._groups]
         self._queues.append(Queue(ordered=True, depth=0))
         self._states: list[list[bytes] | None] = [None] * len(self._groups)
         self._salvages = [0] * len(self._groups)  # in a row
@@ -204,7 +205,7 @@ class Supervisor:
         """How many messages may be in flight. A file needs just enough to keep every worker busy."""
         if not self._largest_bytes:
             return MIN_WINDOW
-        most = LIVE_WINDOW if self._control.live else 8 * sum(group.replicas for group in self._groups)
+        most = LIVE_WINDOW if self._control.live else 12 * sum(group.replicas for group in self._groups)
         return max(MIN_WINDOW, min(most, (self._control.settings.buffer_mb << 20) // self._largest_bytes))
 
     def _tell_source(self, header: Header, message: Message | None = None) -> None:

@@ -1,5 +1,7 @@
 """`stripscan run` on raw strip, with a store and a subscriber: ``python -m tests.benchmarks.throughput [SEED]``."""
 
+import os
+import shutil
 import statistics
 import sys
 import tempfile
@@ -44,6 +46,9 @@ def main(seed=101):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for width, bits, share, loops, options in CASES:
+            shutil.rmtree(folder)  # or the kernel would write out the last case's pictures during this one
+            folder.mkdir()
+            os.sync()
             strip = save_looped(folder / "strip.npy", looping_coil(width, share, bits=bits, seed=seed), loops)
             runs = [timed_run(strip, folder, *options) for _ in range(3)]
             rate = statistics.median(run["rows_inspected"] * width / run["seconds"] for run in runs)
