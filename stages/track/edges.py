@@ -88,15 +88,16 @@ def _is_plausible(option: tuple[Edge, Edge], levels: np.ndarray, grain: np.ndarr
 
 
 def _frames_strip(option: tuple[Edge, Edge], rows: np.ndarray) -> bool:
-    """No patch has two straight borders with most of the picture between them, and the same level beyond both."""
+    """No bright patch is this strong and fills most of the picture between straight borders. A dark one might."""
     left, right = (edge.backdrop or 0 for edge in option)
-    if abs(left - right) >= 0.25 * max(left, right) or 2 * (option[0].depth + option[1].depth) > rows.shape[1]:
+    wide = 2 * (option[0].depth + option[1].depth) <= rows.shape[1]
+    if option[0].bright or not wide or abs(left - right) >= 0.25 * max(left, right):
         return False
     for edge, side in zip(option, (rows, rows[:, ::-1]), strict=True):
         depth = int(edge.depth)
         outside = side[:, max(depth - 2 * STEP_PX, 0) : max(depth - STEP_PX, 1)].mean(axis=1)
         inside = side[:, depth + STEP_PX : depth + 2 * STEP_PX].mean(axis=1)
-        if np.mean(outside > 1.15 * inside if edge.bright else outside < 0.75 * inside) < 0.9:
+        if np.mean(outside < 0.75 * inside) < 0.9:
             return False
     return True
 

@@ -149,7 +149,7 @@ def plain_strip(width=1500):
     return np.random.default_rng(width).normal(130, 4, (2000, width))
 
 
-@pytest.mark.parametrize("background", [55, 78, 170])
+@pytest.mark.parametrize("background", [55, 78])
 def test_a_grey_background_as_noisy_as_the_strip_is_background(background):
     picture = plain_strip()
     picture[:, np.r_[:130, 1370:1500]] += background - 130
@@ -159,9 +159,10 @@ def test_a_grey_background_as_noisy_as_the_strip_is_background(background):
     assert result.findings[-1].edges == pytest.approx((130, 1370), abs=1)
 
 
-def test_a_wide_round_patch_from_the_first_row_is_not_taken_for_the_strip():
+@pytest.mark.parametrize(("power", "factor"), [(2, 0.7), (2, 1.7), (40, 0.7), (40, 1.4)])
+def test_a_wide_patch_from_the_first_row_is_not_taken_for_the_strip(power, factor):
     picture, (y, x) = plain_strip(), np.ogrid[:2000, :1500]
-    picture[(y / 500) ** 2 + ((x - 750) / 550) ** 2 < 1] *= 0.7
+    picture[(y / 400) ** power + ((x - 750) / 550) ** power < 1] *= factor
     result = inspect(picture.astype(np.uint8))
     assert result.findings[0].edges == (None, None)
     assert result.defects
