@@ -6,7 +6,7 @@ Lighting is smooth and changes slowly. The profile is allowed nothing else, so i
 from functools import lru_cache
 
 import numpy as np
-from numba import boolean, int64
+from numba import float64, int64
 
 from stripscan.stages.jit import array, kernel
 from stripscan.stages.series import median, ranked, running_median, runs
@@ -171,15 +171,14 @@ def _bends(levels: np.ndarray) -> np.ndarray:
     return bends
 
 
-@kernel((_VALUES, _VALUES, boolean))
-def _moved(profile: np.ndarray, seen: np.ndarray, narrow: bool) -> np.ndarray:
+@kernel((_VALUES, _VALUES, float64))
+def _moved(profile: np.ndarray, seen: np.ndarray, most_ripple: float) -> tuple[np.ndarray, float]:
     change, moved = np.empty(len(seen), np.float32), np.empty(len(seen), np.float32)
     for j in range(len(seen)):
         change[j] = seen[j] - profile[j]
-    # Real steel differs from band to band, and the profile has to be as quick. A patch shows here only at its borders,
-    # unless the picture is so narrow that they are most of it.
+    # Real steel differs from band to band, and the profile has to be as quick. A patch shows here only at its borders.
     ripples = _bends(change)
-    usual = ranked(ripples, len(ripples) * 3 // 10) / 0.35 if len(ripples) and not narrow else 0.0
+    usual = min(ranked(ripples, len(ripples) * 3 // 10) / 0.35, most_ripple) if len(ripples) else 0.0
     most, defect = max(_STEP, 3 * usual), max(_LANE_CONTRAST, 8 * usual)
     changed = np.empty(len(seen), np.bool_)
     for j in range(len(seen)):
@@ -192,9 +191,13 @@ def _moved(profile: np.ndarray, seen: np.ndarray, narrow: bool) -> np.ndarray:
             healed = _bends(seen[first:last]).sum() < 0.6 * _bends(profile[first:last]).sum()
             for j in range(start, stop):
                 moved[j] = seen[j] if healed else profile[j]
-    return moved
+    return moved, usual
 
 
-def adapt(profile: np.ndarray, seen: np.ndarray, *, narrow: bool = False) -> np.ndarray:
-    """Move the profile a little towards what one band showed, except under a defect."""
-    return _without_steps(_moved(profile, without_lines(seen), narrow))
+def adapt(profile: np.ndarray, seen: np.ndarray, most_ripple: float = np.inf) -> tuple[np.ndarray, float]:
+    """Move the profile a little towards what one band showed, except under a defect.
+
+    Also returns the ripple: how much clean strip was taken to differ from the profile, up to ``most_ripple``.
+    """
+    moved, ripple = _moved(profile, without_lines(seen), most_ripple)
+    return _without_steps(moved), ripple

@@ -8,7 +8,7 @@ from stripscan.pipeline.wire import pack
 from stripscan.stages.config import Config
 from stripscan.stages.track.settings import Calibration, TrackSettings
 from stripscan.stages.track.stage import Track
-from stripscan.tools.generate import Coil, Planted
+from stripscan.tools.generate import Coil, Planted, match
 from tests.stages.inspection import bands, inspect
 
 COIL = Coil(width=1200, rows=2000, seed=5)
@@ -200,3 +200,8 @@ def test_a_patch_over_nearly_the_whole_width_is_one_defect(factor, spared_px, ro
     assert defect.rows == pytest.approx((900, 900 + rows), abs=24)
     assert defect.contrast_px / defect.area_px == pytest.approx(factor - 1, abs=0.07)
     assert not defect.merged
+
+
+def test_a_ragged_patch_over_a_third_of_a_small_picture_stays_out_of_the_profile():
+    coil = Coil(width=800, rows=8000, seed=5, bits=12).with_defects(12, ("pit", "scratch", "patch"))
+    assert match(coil.defects, inspect(coil).boxes).once == list(coil.defects)
