@@ -30,6 +30,8 @@ DEFECTS = (
     Planted("pit", (690, 702), (300, 312), -0.35),
 )
 LEAN = "--set=recipe.mm_per_row=0.5", "--set=recipe.mm_per_col=0.5", "--set=runtime.workers=1"
+# As on a busy computer, so that a test that acts before a canvas is repainted fails every time.
+SLOW_FRAMES = "{ const soon = requestAnimationFrame; window.requestAnimationFrame = (f) => setTimeout(soon, 80, f); }"
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +51,7 @@ def page(browser):
     errors = []
     with closing(browser.new_page(viewport={"width": 1366, "height": 768})) as page:
         page.set_default_timeout(60_000)
+        page.add_init_script(SLOW_FRAMES)
         page.on("pageerror", lambda error: errors.append(error))
         page.on("dialog", lambda dialog: errors.append(dialog.message))
         page.on("request", lambda r: r.url.startswith(("http://127.0.0.1:", "data:")) or errors.append(r.url))
@@ -203,14 +206,16 @@ def test_history(page, tmp_path):
         expect(page.locator(".detail")).to_contain_text(re.compile("From head0.215 m.*From tail4.765 m"))
         wait_until(lambda: page.evaluate("[...document.images].filter((image) => image.naturalWidth).length") == 4, 30)
 
-        def middle(colour):
-            return sum(wait_until(lambda: painted(page, "Coil map", colour), 30)) / 2
+        def gap_lies_at(share):
+            ends = painted(page, "Coil map", "gap")
+            return ends and sum(ends) / 2 == pytest.approx(share, abs=0.005)
 
-        assert middle("gap") == pytest.approx(0.42, abs=0.005)
+        wait_until(lambda: gap_lies_at(0.42), 30)
         page.get_by_role("button", name="From tail").click()
         expect(rows.first).to_contain_text("4.765 m")
-        assert middle("gap") == pytest.approx(0.58, abs=0.005)
+        wait_until(lambda: gap_lies_at(0.58), 30)
         page.get_by_role("button", name="From head").click()
+        wait_until(lambda: gap_lies_at(0.42), 30)
 
         box = page.get_by_label("Coil map").bounding_box()
         page.mouse.click(box["x"] + 44 + 0.128 * (box["width"] - 44), box["y"] + 7 + 0.745 * (box["height"] - 26))
