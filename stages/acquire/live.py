@@ -58,6 +58,22 @@ class Live(Source):
         self._interrupted: list[str] = []  # coils that may still be passing, until the line names one
         self._deadline_s: float | None = None
         self._error: UserError | None = None
+        self.gaps_taken = 0  # from the camera; each shows that earlier values of `rows_passed` fell short
+
+    @property
+    def rows_passed(self) -> tuple[int, int] | None:
+        """The least and the most rows of the coil that had passed the camera at the last ``idle``.
+
+        None unless the reader can place them: it has been given the coil's start, and every outage since.
+        """
+        if self._cutter.coil is None or any(
+            isinstance(message, CoilStart) or (isinstance(message, Gap) and message.cause == "camera_offline")
+            for message in self._out
+        ):
+            return None
+        rows, reading = self._cutter.row + self._cutter.pending, self._feed.state.reading
+        held = max(reading.position + reading.rows - reading.mark, 0)  # until the encoder's next count
+        return rows, rows + held + reading.height
 
     def read(self) -> Message | None:
         give_up_s = time.monotonic() + PATIENCE_S
@@ -185,6 +201,7 @@ class Live(Source):
                 cutter.add_rows(item)
             elif isinstance(item, Gap):
                 cutter.add_gap(item)
+                self.gaps_taken += 1
                 if len(self._out) > 1 and not item.rows and (joined := _join(self._out[-2], self._out[-1])):
                     self._out.pop()  # notices must not pile up while the pipeline is full
                     self._out[-1] = joined

@@ -2,14 +2,12 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
 
 from stripscan.pipeline.stage import Message
-from stripscan.stages.acquire.camera.feed import DRAIN_S, Item
+from stripscan.stages.acquire.camera.feed import DRAIN_S
 from stripscan.stages.acquire.live import Live
 from stripscan.stages.config import Config
 from stripscan.stages.join.soundings import KEPT, Soundings
-from stripscan.stages.messages import CoilStart, Gap
 
 SOUND_EVERY_NS = 5_000_000
 TELL_EVERY_S = 0.2
@@ -24,7 +22,7 @@ class SoundedLive(Live):
         self._afresh, self._sound_ns, self._tell_s = True, 0, 0.0
 
     def read(self) -> Message | None:
-        due = self._entries if self._unplaced else time.monotonic() >= self._tell_s
+        due = self._entries if self.rows_passed is None else time.monotonic() >= self._tell_s
         if not due:
             return super().read()
         news = Soundings(entries=list(self._entries), afresh=self._afresh)
@@ -33,27 +31,13 @@ class SoundedLive(Live):
         return news
 
     def idle(self) -> None:
-        from_ns = time.monotonic_ns()
+        gaps_taken, from_ns = self.gaps_taken, time.monotonic_ns()
         super().idle()
         to_ns = time.monotonic_ns()
-        # A call that took any longer may have left frames in the driver.
-        if from_ns >= self._sound_ns and to_ns - from_ns < DRAIN_S * 1e9 and not self._unplaced:
-            rows = self._cutter.row + self._cutter.pending
-            reading = self._feed.state.reading
-            held = max(reading.position + reading.rows - reading.mark, 0)  # until the encoder's next count
-            self._entries.append((from_ns, to_ns, rows, rows + held + reading.height))
-            self._sound_ns = from_ns + SOUND_EVERY_NS
-
-    @property
-    def _unplaced(self) -> bool:
-        return self._cutter.coil is None or any(
-            isinstance(message, CoilStart) or (isinstance(message, Gap) and message.cause == "camera_offline")
-            for message in self._out
-        )
-
-    def _take_in(self, items: Iterable[Item]) -> None:
-        items = list(items)
-        if any(isinstance(item, Gap) for item in items):
+        if self.gaps_taken != gaps_taken:
             self._entries.clear()
             self._afresh = True
-        super()._take_in(items)
+        # A call that took any longer may have left frames in the driver.
+        if from_ns >= self._sound_ns and to_ns - from_ns < DRAIN_S * 1e9 and (rows := self.rows_passed):
+            self._entries.append((from_ns, to_ns, *rows))
+            self._sound_ns = from_ns + SOUND_EVERY_NS
