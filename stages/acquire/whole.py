@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from PIL.ImageFile import ImageFile
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.acquire import MAX_IMAGE_VALUES
 from stripscan.stages.acquire.frames import check_width, grey_or_rgb
+from stripscan.stages.acquire.png import SIGNATURE, bare_png
 from stripscan.stages.acquire.settings import Direction
 
 MAX_FILE_BYTES = 2**31 - 1  # OpenCV's limit
@@ -22,7 +24,6 @@ MAX_JPEG_PX = 250_000_000  # FFmpeg's
 _CURE = "save it as .npy, as uncompressed TIFF or as a folder of frames"
 # By name, since `Image.open` has a size limit of its own, which is global and refuses a long strip.
 _FORMATS = (
-    PngImagePlugin.PngImageFile,
     JpegImagePlugin.JpegImageFile,
     BmpImagePlugin.BmpImageFile,
     PpmImagePlugin.PpmImageFile,
@@ -58,9 +59,8 @@ def decode(path: Path, direction: Direction) -> np.ndarray | None:
         raise _too_large(path, f"{MAX_JPEG_PX:,} pixels of JPEG")
     channels = 3 if header.mode == "P" else len(header.getbands())
     with within_limits(path, columns, rows, columns * rows * channels, direction):
-        data = path.read_bytes()
-        is_whole = {"PNG": _is_whole_png, "JPEG": is_whole_jpeg}.get(header.format or "")
-        return None if is_whole and not is_whole(data) else _pixels(data, path)
+        data = _content(path, header.format)
+        return None if data is None else _pixels(data, path)
 
 
 def _too_large(path: Path, limit: str) -> UserError:
@@ -69,21 +69,27 @@ def _too_large(path: Path, limit: str) -> UserError:
 
 def _header(path: Path) -> ImageFile | None:
     with path.open("rb") as file:
-        is_webp = file.read(12)[8:] == b"WEBP"  # its reader takes in the whole file before it looks
-        for kind in [WebPImagePlugin.WebPImageFile] if is_webp else _FORMATS:
+        start = file.read(12)
+        is_webp = start[8:] == b"WEBP"  # its reader takes in the whole file before it looks
+        for kind in [WebPImagePlugin.WebPImageFile] if is_webp else [_png] if start[:8] == SIGNATURE else _FORMATS:
             file.seek(0)
             with suppress(MemoryError, *_UNREADABLE):
                 return kind(file)
     return None
 
 
-def _is_whole_png(data: bytes) -> bool:
-    """libpng would notice too, but writes its complaint to standard error."""
-    try:
-        PngImagePlugin.PngImageFile(io.BytesIO(data)).verify()
-    except _UNREADABLE:
-        return False
-    return True
+def _png(file: BinaryIO) -> ImageFile:
+    return PngImagePlugin.PngImageFile(io.BytesIO(bare_png(file, header_only=True)))
+
+
+def _content(path: Path, kind: str | None) -> bytes | None:
+    """What OpenCV is to decode; None for damage that it would hide, or tell of on standard error."""
+    if kind == "PNG":
+        with path.open("rb") as file, suppress(ValueError):
+            return bare_png(file)
+        return None
+    data = path.read_bytes()
+    return None if kind == "JPEG" and not is_whole_jpeg(data) else data
 
 
 def is_whole_jpeg(data: bytes) -> bool:
