@@ -13,7 +13,7 @@ import psutil
 import pytest
 import tomli_w
 
-from stripscan.stages.publish.plant.tags import FAULTS, INPUTS, NAMESPACE, OUTPUTS
+from stripscan.stages.publish.plant.tags import FAULTS, GRADES, INPUTS, NAMESPACE, OUTPUTS
 from stripscan.tools.generate import Coil, Planted
 from tests.camera import Camera
 from tests.system.plant.support import (
@@ -139,6 +139,18 @@ def test_a_plc_starts_a_coil_and_acknowledges_its_alarm(tmp_path, protocol):
     recipes = [(start["coil"], start["recipe"]["name"], start["recipe"]["mm_per_row"]) for start in starts]
     assert recipes == [("Ü-0042", "thin", 2.0), ("next", "thin", 2.25)]
     assert "no recipe 'no such recipe'" in (tmp_path / "log").read_text()
+
+
+def test_a_coil_start_that_is_high_from_the_first_holds_its_coil(tmp_path):
+    with line(tmp_path, "modbus", arguments=["--set=recipe.min_area_px=1e6"]) as (_, _, plc):
+        plc["CoilId"], plc["CoilStart"] = "half gone", True
+        wait_until(lambda: plc["ActiveCoil"] == "half gone" and plc["Grade"])
+        plc["CoilStart"] = False
+        plc["CoilId"], plc["CoilStart"] = "whole", True
+        wait_until(lambda: plc["ActiveCoil"] == "whole")
+        assert GRADES[plc["LastGrade"]] == "hold"
+    starts = of_type(stored(tmp_path / "store"), "coil_start")[1:]
+    assert [(start["coil"], start["faults"]) for start in starts] == [("half gone", ["start_unseen"]), ("whole", [])]
 
 
 def test_both_protocols_fail_safe(tmp_path):
