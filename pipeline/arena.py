@@ -10,7 +10,6 @@ import os
 
 from stripscan.pipeline.protocol import NO_SLOT, Slot
 
-WARM_SLOTS = 16  # free slots beyond these give their memory back, so that a burst leaves no mark
 _CLOSE_ON_EXEC = 1
 _LEAST_FILE_BYTES = 1 << 28
 
@@ -30,6 +29,7 @@ class Arena:
         self.fd = memory_file() if fd is None else fd
         self._end = 0
         self._free: list[Slot] = []
+        self._untouched = 0  # how many of the first free slots have lain there since the last trim
         self._backed: set[Slot] = set()
         self._map: mmap.mmap | None = None
 
@@ -47,15 +47,21 @@ class Arena:
         except OSError:
             return NO_SLOT
         del self._free[-1:]
+        self._untouched = min(self._untouched, len(self._free))
         self._end = max(self._end, offset + size)
         return offset, size
 
     def give_back(self, slot: Slot) -> None:
         if slot != NO_SLOT:
             self._free.append(slot)
-        if len(self._free) > WARM_SLOTS and (cold := self._free[-1 - WARM_SLOTS]) in self._backed:
-            self._backed.remove(cold)
-            self._covering(cold).madvise(mmap.MADV_REMOVE, *cold)
+
+    def trim(self) -> None:
+        """Give back the memory of the slots that nobody took since the last call, so that a burst leaves no mark."""
+        for slot in self._free[: self._untouched]:
+            if slot in self._backed:
+                self._backed.remove(slot)
+                self._covering(slot).madvise(mmap.MADV_REMOVE, *slot)
+        self._untouched = len(self._free)
 
     def view(self, slot: Slot) -> memoryview | None:
         return None if slot == NO_SLOT else memoryview(self._covering(slot))[slot[0] : slot[0] + slot[1]]

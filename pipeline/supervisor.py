@@ -28,6 +28,7 @@ from stripscan.pipeline.wire import Codec, Frame, pack
 log = logging.getLogger(__name__)
 
 TICK_S = 0.05
+TRIM_S = 2
 FIRST_START_S = 600  # may include compiling
 RESTART_S = 30
 CRASHES_PER_JOB = 3
@@ -78,7 +79,7 @@ class Supervisor:
                 self._start(index, failures=0)
         poller = zmq.Poller()
         poller.register(self._socket, zmq.POLLIN)
-        checked_s = time.monotonic()
+        checked_s = trimmed_s = time.monotonic()
         while not self._ended or self._in_flight:
             poller.poll(round(TICK_S * 1000))
             while received := protocol.receive(self._socket, routed=True):
@@ -89,6 +90,9 @@ class Supervisor:
                 self._clock_s += min(now_s - checked_s, 4 * TICK_S)
                 checked_s = now_s
                 self._check_children()
+            if now_s - trimmed_s >= TRIM_S:
+                trimmed_s = now_s
+                self._arena.trim()
             for queue in self._queues[1:-1]:
                 for identity, job in queue.assign():
                     if len(queue.held[identity]) == 1:

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from stripscan.pipeline.arena import WARM_SLOTS, Arena
+from stripscan.pipeline.arena import Arena
 from stripscan.pipeline.errors import UserError
 from stripscan.pipeline.flow import Job, Queue
 from stripscan.pipeline.metrics import Histogram
@@ -119,4 +119,12 @@ def test_slots_are_apart_and_a_burst_gives_its_memory_back():
             )
             for slot in slots:
                 arena.give_back(slot)
-            assert os.fstat(arena.fd).st_blocks * 512 == WARM_SLOTS * slots[0][1]
+            arena.trim()
+            assert os.fstat(arena.fd).st_blocks * 512 == 60 * slots[0][1]
+            held, *passing = (arena.take(1 << 20) for _ in range(5))
+            arena.view(held)[0] = 7
+            for slot in passing:
+                arena.give_back(slot)
+            arena.trim()
+            assert (os.fstat(arena.fd).st_blocks * 512, arena.view(held)[0]) == (5 * held[1], 7)
+            arena.give_back(held)
