@@ -1,5 +1,6 @@
 """Mask files, in the ways that labelling tools and paint programs save them."""
 
+import io
 from pathlib import Path
 from warnings import catch_warnings
 
@@ -8,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from stripscan.pipeline.errors import UserError
+from stripscan.stages.acquire.png import SIGNATURE, bare_png
 
 PAINTED = 255  # the label of a defect whose mask does not number its class
 _LOW = 32  # values up to this look black, so they were meant as numbers
@@ -18,7 +20,7 @@ def read_mask(path: Path, classes: int) -> np.ndarray:
     """Return uint8 labels: 0 for clean, a class number, or PAINTED. ``classes`` is how many classes.txt names."""
     try:
         # Pillow refuses a mask past the limit, and warns at half of it.
-        with catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as image:
+        with catch_warnings(action="ignore", category=Image.DecompressionBombWarning), _opened(path) as image:
             lossy = image.format == "JPEG"
             values, numbered = _values(image, classes)
     except Image.DecompressionBombError:
@@ -35,6 +37,11 @@ def read_mask(path: Path, classes: int) -> np.ndarray:
     if not lossy and values[~beside].any():  # the fainter values are areas of their own, not a soft edge
         return np.where(values > max(_LOW, classes), PAINTED, values).astype(np.uint8)
     return painted * np.uint8(PAINTED)
+
+
+def _opened(path: Path) -> Image.Image:
+    with path.open("rb") as file:
+        return Image.open(io.BytesIO(bare_png(file)) if file.peek().startswith(SIGNATURE) else path)
 
 
 def _values(image: Image.Image, classes: int) -> tuple[np.ndarray, bool]:

@@ -1,6 +1,5 @@
 """One camera's event log in a store."""
 
-import os
 import secrets
 import sqlite3
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ import msgspec
 
 from stripscan.stages.events import Alarm, CoilEnded, CoilStarted, Defect, Event, GapEvent, StoredEvent
 from stripscan.stages.publish.database import FILE, connect, split_id, transaction
+from stripscan.stages.publish.disk import sync
 
 encode = msgspec.json.Encoder().encode
 
@@ -75,11 +75,7 @@ class Log:
 
     def sync(self) -> None:
         """Make everything written so far survive a power cut."""
-        fd = os.open(self.folder / f"{FILE}-wal", os.O_RDONLY)
-        try:
-            os.fdatasync(fd)
-        finally:
-            os.close(fd)
+        sync(self.folder / f"{FILE}-wal")
 
     def read(self, after: int, up_to: int, limit: int) -> list[bytes]:
         query = "SELECT CAST(body AS BLOB) FROM events WHERE camera = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT ?"

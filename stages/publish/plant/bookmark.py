@@ -2,12 +2,13 @@
 
 import hashlib
 import logging
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
+
+from stripscan.stages.publish.disk import sync
 
 log = logging.getLogger(__name__)
 State = TypeVar("State", bound=msgspec.Struct)
@@ -35,16 +36,7 @@ class Bookmark(Generic[State]):
                 self.path.parent.mkdir(exist_ok=True)
                 draft = self.path.with_suffix(".new")
                 draft.write_bytes(content)
-                _sync(draft)
+                sync(draft)
                 draft.replace(self.path)
-                _sync(self.path.parent)
+                sync(self.path.parent)
                 self._saved = content
-
-
-def _sync(path: Path) -> None:
-    """Make a file's content, or a folder's names, survive a power cut."""
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)

@@ -10,6 +10,7 @@ from PIL import Image, PngImagePlugin
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.acquire.images import read_image
+from stripscan.tools.masks import PAINTED, read_mask
 from tests.stages.acquire.support import noise
 
 SIZE = 20 << 20  # past the limits of Pillow, libpng and OpenCV
@@ -60,6 +61,12 @@ def test_damage_anywhere_is_refused_in_silence(path, capfd, at, cut):
     with pytest.raises(UserError, match="damaged"):
         read_image(path)
     assert capfd.readouterr().err == ""
+
+
+def test_a_mask_may_have_it_too(path):
+    Image.fromarray(painted := (noise() > 99) * np.uint8(PAINTED)).save(path)
+    add_metadata(path, "xmp")
+    np.testing.assert_array_equal(read_mask(path, 1), painted)
 
 
 def test_an_animation_is_known_behind_its_metadata(path):
