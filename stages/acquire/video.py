@@ -1,52 +1,29 @@
 """Video files. Decoders conceal damage, so every sign of it is collected and becomes a gap."""
 
-import logging
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import av
-import av.logging
+import cv2
+import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from stripscan.pipeline.errors import UserError
+from stripscan.stages.acquire.decoding import THREADED_CODECS, Video, decode, opened
 from stripscan.stages.acquire.frames import Frame, Picture, damage
 from stripscan.stages.acquire.mapped import upright
 from stripscan.stages.acquire.settings import Direction
 from stripscan.stages.messages import Gap
 
-TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}  # FFmpeg would play a text file as a film of its text
-THREADED_CODECS = {"h264", "ffv1"}  # those known to show with threads all the damage that they show without
 AHEAD = 8  # items, two to a frame
+PLANAR = {f"yuv{full}{chroma}p" for full in ("", "j") for chroma in ("420", "422", "444")}
 
 Item = Picture | Frame | Gap | None
-
-
-class _ThreadLog(logging.Handler):
-    """Counts what FFmpeg's own threads say.
-
-    Only its log tells of a wrong FFV1 checksum, of a stretch of Matroska skipped and, with threads, of H.264 concealed.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.records = 0
-        av.logging.set_level(av.logging.INFO)
-        av.logging.set_skip_repeated(False)
-        logger = logging.getLogger("libav")
-        logger.setLevel(logging.INFO)
-        logger.addHandler(self)
-        logger.propagate = False
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.records += 1
-
-
-_LOG = _ThreadLog()
 
 
 def read_video(path: Path, direction: Direction, *, colour: bool) -> Iterator[Item]:
@@ -54,20 +31,24 @@ def read_video(path: Path, direction: Direction, *, colour: bool) -> Iterator[It
 
     A thread decodes a few frames ahead, so that the slowest serial step never waits for the others.
     """
-    with closing(_read(path, direction, colour)) as items, ThreadPoolExecutor(1, "decoder") as decoder:
+    with (
+        opened(path) as video,
+        closing(_read(video, direction, colour)) as items,
+        ThreadPoolExecutor(1, "decoder") as decoder,
+    ):
         coming = deque(decoder.submit(list, islice(items, 1)) for _ in range(AHEAD))
         while taken := coming.popleft().result():
             coming.append(decoder.submit(list, islice(items, 1)))
             yield taken[0]
 
 
-def _read(path: Path, direction: Direction, colour: bool) -> Generator[Item, None, None]:
-    with _opened(path) as (_, stream):
-        height = stream.codec_context.width if direction in ("right", "left") else stream.codec_context.height
-        rows = stream.frames * height or None
+def _read(video: Video, direction: Direction, colour: bool) -> Generator[Item, None, None]:
+    path, codec = video.path, video.stream.codec_context
+    height = codec.width if direction in ("right", "left") else codec.height
+    rows = video.stream.frames * height or None
     reformatter = VideoReformatter()
     number = 1
-    for item in _quickly_while_sound(path):
+    for item in _quickly_while_sound(video):
         if item is None:
             yield None
             continue
@@ -81,50 +62,34 @@ def _read(path: Path, direction: Direction, colour: bool) -> Generator[Item, Non
             number += item
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    refusal = UserError(f"{path} is not a readable video, image or .npy file (a cut-off MP4 is not); give a whole one")
-    try:
-        container = av.open(f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace")
-    except av.FFmpegError:
-        raise refusal from None
-    with container:
-        stream = container.streams.video[0] if container.streams.video else None
-        if stream is None or stream.codec_context is None or stream.codec_context.name in TEXT_CODECS:
-            raise refusal
-        yield container, stream
-
-
-def _quickly_while_sound(path: Path) -> Iterator[av.VideoFrame | int | None]:
+def _quickly_while_sound(video: Video) -> Iterator[av.VideoFrame | int | None]:
     """Decode on every core until the first sign of damage, and then again on one, which can tell where it lies."""
+    if video.stream.codec_context.name not in THREADED_CODECS:
+        yield from _frames_and_losses(video, threaded=False)
+        return
     given = 0
-    with _opened(path) as (container, stream):
-        if stream.codec_context.name not in THREADED_CODECS:
-            yield from _frames_and_losses(container, stream, threaded=False)
-            return
-        for item in _frames_and_losses(container, stream, threaded=True):
-            if not isinstance(item, av.VideoFrame):
-                break
-            yield item
-            given += 1
-        else:
-            return
-    with _opened(path) as opened:
-        for item in _frames_and_losses(*opened, threaded=False):
+    for item in _frames_and_losses(video, threaded=True):
+        if not isinstance(item, av.VideoFrame):
+            break
+        yield item
+        given += 1
+    else:
+        return
+    with opened(video.path) as again:
+        for item in _frames_and_losses(again, threaded=False):
             repeated = given > 0 and isinstance(item, av.VideoFrame)
             given -= repeated
             yield None if repeated else item
 
 
-def _frames_and_losses(
-    container: InputContainer, stream: av.VideoStream, *, threaded: bool
-) -> Iterator[av.VideoFrame | int | None]:
+def _frames_and_losses(video: Video, *, threaded: bool) -> Iterator[av.VideoFrame | int | None]:
     """Yield the sound frames and, between them, the number lost. After damage, none is sound until a key frame."""
+    stream = video.stream
     rate = float(stream.guessed_rate or stream.average_rate or 25)
     due_s = float((stream.start_time or 0) * (stream.time_base or 0))  # when the next frame should be shown
-    end_s = _header_end_s(container, stream, due_s)
+    end_s = _header_end_s(video.container, stream, due_s)
     damaged, damaged_pts, passed_over, packets = False, None, 0, 0
-    for packet, frames, failed in _decode(container, stream, threaded):
+    for packet, frames, failed in decode(video, threaded=threaded):
         packets += bool(packet and packet.size)
         if failed or any(frame.is_corrupt for frame in frames):
             damaged, damaged_pts = True, packet.pts if packet else None
@@ -159,36 +124,16 @@ def _header_end_s(container: InputContainer, stream: av.VideoStream, start_s: fl
     return 3600 * hours + 60 * minutes + seconds
 
 
-def _decode(
-    container: InputContainer, stream: av.VideoStream, threaded: bool
-) -> Iterator[tuple["av.Packet[av.VideoStream] | None", list[av.VideoFrame], bool]]:
-    """Yield each packet, its frames, and whether reading or decoding it failed.
-
-    With threads, a failure may be that of a later packet, or of another file.
-    """
-    heard = _LOG.records
-    stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", 0 if threaded else 1
-    stream.codec_context.options = {"err_detect": "crccheck+explode"}
-    packets = container.demux(stream)
-    while True:
-        packet, frames, failed = None, [], False
-        with av.logging.Capture() as log:
-            try:
-                packet = next(packets)
-                frames = packet.decode()
-            except StopIteration:
-                return
-            except av.FFmpegError:
-                failed = True
-        failed |= any(level <= av.logging.ERROR for level, _, _ in log) or (threaded and _LOG.records != heard)
-        yield packet, frames, failed or bool(packet and packet.is_corrupt)
-
-
 def _convert(frame: av.VideoFrame, reformatter: VideoReformatter, colour: bool) -> Frame:
     form = frame.format
     bits = form.components[0].bits
     if form.name in ("gray", "gray10le", "gray12le", "gray14le", "gray16le"):
         return Frame(frame.to_ndarray(), 2**bits - 1 if bits < 16 else None)
+    plane: Any = frame.planes[0]
+    if form.name in PLANAR and plane.line_size > 0 and not colour:  # the grey is there, and FFmpeg's scaler is slow
+        luma = np.frombuffer(plane, np.uint8).reshape(frame.height, -1)[:, : frame.width]
+        full = form.name.startswith("yuvj") or frame.color_range == ColorRange.JPEG
+        return Frame(luma if full else cv2.addWeighted(luma, 255 / 219, luma, 0, -16 * 255 / 219))
     # RGB goes to grey by the same formula as an image does.
     if form.is_rgb or form.has_palette or (colour and len(form.components) >= 3):
         target = "rgb24" if bits <= 8 else "rgb48le"

@@ -13,6 +13,7 @@ from PIL import Image
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.acquire import video
+from stripscan.stages.acquire.decoding import opened
 from stripscan.stages.acquire.images import list_images, read_image
 from stripscan.stages.acquire.stage import Acquire
 from tests.stages.acquire.support import (
@@ -152,9 +153,9 @@ def test_damage_is_placed_as_one_thread_would_place_it(tmp_path, name):
         start = random.integers(len(data) // 10, len(data) * 9 // 10 - size)
         data[start : start + size] = random.bytes(size)
         path.write_bytes(data)
-        with video._opened(path) as opened:
-            expected = seen(video._frames_and_losses(*opened, threaded=False))
-        assert seen(video._quickly_while_sound(path)) == expected, (start, size)
+        with opened(path) as one, opened(path) as other:
+            expected = seen(video._frames_and_losses(one, threaded=False))
+            assert seen(video._quickly_while_sound(other)) == expected, (start, size)
 
 
 def test_truncated_mp4_is_refused(tmp_path):
