@@ -9,8 +9,8 @@ from numba.core.types import UniTuple
 
 from stripscan.stages.jit import array, kernel
 from stripscan.stages.messages import Band, Gap, GapCause
-from stripscan.stages.series import column_medians, count_below, median, ranked, runs
-from stripscan.stages.track.edges import Edge
+from stripscan.stages.series import column_medians, count_below, median, ranked, running_median, runs
+from stripscan.stages.track.edges import BRIGHT_RATIO, Edge, find_edges
 from stripscan.stages.track.kernels import CELL_COLS, CELL_ROWS, grain
 from stripscan.stages.track.messages import MIN_WIDTH_PX
 from stripscan.stages.track.samples import Samples
@@ -28,6 +28,8 @@ _CROP_LIGHT = 0.8
 _CLIPPED = 0.985  # a mean this high has most of its pixels at white
 _STEADY_BANDS = 2  # of the same grain, before its loss counts
 _LEAST_GRAIN = 0.01  # compression alone can remove a finer one
+_BLANK_LEVELS = {"auto": 0.84, "bright": 0.65}  # of white: above this, a smooth and empty picture is background
+_BLANK_GRAIN = 0.015
 _MIN_CELL_ROWS = 3  # anything shorter is a line across the strip, and so a defect
 
 
@@ -77,15 +79,30 @@ def whole_width(
     if samples.width >= MIN_WIDTH_PX:
         columns = strip.start * CELL_COLS, min(strip.stop * CELL_COLS, samples.width)
         grains = grain(samples.pixels, samples.rows[::2].copy(), *columns)
-        if not usual.level and settings.background in ("auto", "bright"):
-            # Before any strip has been seen, rows this bright and smooth are taken for a bright background.
-            blank = (cells.min(axis=1) > 0.55) & (cells.max(axis=1) > 0.84) & (median(grains) < 0.015)
-            faults[(faults == 0) & blank] = Fault.NO_STRIP
+        if not usual.level and settings.background in _BLANK_LEVELS:
+            faults[(faults == 0) & _blank(samples, _BLANK_LEVELS[settings.background])] = Fault.NO_STRIP
         if usual.steady_bands >= _STEADY_BANDS and usual.grain >= _LEAST_GRAIN:
             _mark_blurred(faults, cells, strip.start, strip.stop, sides, grains, usual.grain, usual.level)
         if not np.count_nonzero(faults):
             usual.note_grain(median(grains))
     return _settle(faults)
+
+
+def _blank(samples: Samples, level: float) -> np.ndarray:
+    """The rows of cells so bright and smooth that, with no strip seen yet and no edge in them, they are background."""
+    cells = samples.cells
+    blank: np.ndarray = (cells.max(axis=1) > level) & (cells.min(axis=1) > 0.655 * level)
+    if blank.any():
+        pixels = samples.pixels[samples.rows].astype(np.float32)
+        # Measured along the strip, as the sensor's columns give even a blank picture a grain across it.
+        grains = np.abs(pixels[::2] - pixels[1::2]).mean(axis=1) / (pixels[::2].mean(axis=1) + 1)
+        blank &= running_median(grains, 2) < _BLANK_GRAIN
+    if blank.any():
+        left, right = find_edges(samples.scaled(blank.nonzero()[0][-5:]), "bright")  # it may only just have come
+        if backdrop := left.backdrop or right.backdrop:
+            between = cells[:, int(left.depth) // CELL_COLS : -(int(right.depth - samples.width) // CELL_COLS)]
+            blank &= column_medians(between.T) * BRIGHT_RATIO > backdrop
+    return blank
 
 
 def _least_level(width: int, usual: Usual, settings: TrackSettings) -> float:

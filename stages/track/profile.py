@@ -6,7 +6,7 @@ Lighting is smooth and changes slowly. The profile is allowed nothing else, so i
 from functools import lru_cache
 
 import numpy as np
-from numba import float64, int64
+from numba import int64
 
 from stripscan.stages.jit import array, kernel
 from stripscan.stages.series import median, ranked, running_median, runs
@@ -20,6 +20,7 @@ _EVEN = 0.006  # the typical error of the fit on strip that has no lanes of its 
 _LANE_CONTRAST = 0.08  # a departure this large is a defect, not light
 _BORDER_CONTRAST = 0.06  # and so is a step this large within two cells
 _MAX_SLOPE = 0.04  # a cell, where the profile is extended
+_FEW_CELLS = 75  # on a strip narrower than this, one patch bends most of the profile
 _STEP = 0.01  # the most that the profile moves in a band, on even strip
 
 
@@ -171,14 +172,34 @@ def _bends(levels: np.ndarray) -> np.ndarray:
     return bends
 
 
-@kernel((_VALUES, _VALUES, float64))
-def _moved(profile: np.ndarray, seen: np.ndarray, most_ripple: float) -> tuple[np.ndarray, float]:
+@kernel()
+def _ripple(change: np.ndarray) -> float:
+    """How much clean strip differs from band to band; the profile has to be as quick.
+
+    On narrow strip the strongest departure is left out, in case it is a patch.
+    """
+    start = stop = 0
+    for j in range(len(change)):
+        if abs(change[j]) > abs(change[start]):
+            start = stop = j
+    if abs(change[start]) > _LANE_CONTRAST and len(change) < _FEW_CELLS:
+        while start > 0 and abs(change[start - 1]) > _FIT_TOLERANCE:
+            start -= 1
+        while stop < len(change) and abs(change[stop]) > _FIT_TOLERANCE:
+            stop += 1
+    bends, count = _bends(change), 0
+    for j in range(len(bends)):
+        if start == stop or not start - 2 * _REACH <= j < stop:
+            bends[count], count = bends[j], count + 1
+    return ranked(bends[:count], count * 3 // 10) / 0.35 if count else 0.0
+
+
+@kernel((_VALUES, _VALUES))
+def _moved(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
     change, moved = np.empty(len(seen), np.float32), np.empty(len(seen), np.float32)
     for j in range(len(seen)):
         change[j] = seen[j] - profile[j]
-    # Real steel differs from band to band, and the profile has to be as quick. A patch shows here only at its borders.
-    ripples = _bends(change)
-    usual = min(ranked(ripples, len(ripples) * 3 // 10) / 0.35, most_ripple) if len(ripples) else 0.0
+    usual = _ripple(change)
     most, defect = max(_STEP, 3 * usual), max(_LANE_CONTRAST, 8 * usual)
     changed = np.empty(len(seen), np.bool_)
     for j in range(len(seen)):
@@ -191,13 +212,9 @@ def _moved(profile: np.ndarray, seen: np.ndarray, most_ripple: float) -> tuple[n
             healed = _bends(seen[first:last]).sum() < 0.6 * _bends(profile[first:last]).sum()
             for j in range(start, stop):
                 moved[j] = seen[j] if healed else profile[j]
-    return moved, usual
+    return moved
 
 
-def adapt(profile: np.ndarray, seen: np.ndarray, most_ripple: float = np.inf) -> tuple[np.ndarray, float]:
-    """Move the profile a little towards what one band showed, except under a defect.
-
-    Also returns the ripple: how much clean strip was taken to differ from the profile, up to ``most_ripple``.
-    """
-    moved, ripple = _moved(profile, without_lines(seen), most_ripple)
-    return _without_steps(moved), ripple
+def adapt(profile: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Move the profile a little towards what one band showed, except under a defect."""
+    return _without_steps(_moved(profile, without_lines(seen)))

@@ -20,6 +20,11 @@ class Samples:
         self.top, self.rows, self.own = _grid(band.above, band.rows, self.height)
         self.cells = cell_means(self.pixels, self.rows, 1 / band.white)  # white is 1
 
+    def scaled(self, cell_rows: np.ndarray) -> np.ndarray:
+        """A row of pixels from each of these rows of cells, with white as 1."""
+        scaled: np.ndarray = self.pixels[self.rows[2 * cell_rows]] * np.float32(1 / self.white)
+        return scaled
+
 
 @lru_cache(maxsize=8)
 def _grid(above: int, rows: int, height: int) -> tuple[int, np.ndarray, slice]:

@@ -23,7 +23,6 @@ from stripscan.stages.track.welds import gain_steps, take_welds
 _GAIN_REACH = 4  # rows of cells; a line across the strip that is thinner than this is not a change of light
 _ARRIVAL_STEP = 0.6
 _STEADY_BANDS, _STEADY_ERROR = 2, 0.02  # after which a narrow picture is a strip, and not one crop after another
-_RIPPLE_BANDS, _RIPPLE_WIDTH_PX = 4, 1200
 _REVIEW_BANDS = 16  # between checks that no soft patch has crept into the profile
 
 
@@ -37,7 +36,6 @@ class State(Struct):
     gain: float = 0.0
     usual: Usual = field(default_factory=Usual)
     bands: int = 0
-    ripple: float = 0.0  # how much the profile usually differs from the next band
     steady_bands: int = 0  # of a narrow picture, in a row, whose profile was that of the one before
     weld_end_row: int = -1
     absent: bool = True  # the strip has yet to be found, or has left and may come back elsewhere
@@ -155,8 +153,7 @@ class Tracker:
         """Find the strip with no history."""
         state = self.state
         if self._seeks_edges(samples.width):
-            rows = samples.pixels[samples.rows[2 * usable]] * np.float32(1 / samples.white)
-            state.sides = edges.find_edges(rows, self._settings.background)
+            state.sides = edges.find_edges(samples.scaled(usable), self._settings.background)
         strip = self._strip_cells(samples.width)
         gains = running_median(column_medians(logs[:, strip].T), _GAIN_REACH)
         end = next(iter(gain_steps(gains)), len(gains))
@@ -201,18 +198,12 @@ class Tracker:
                 if widened or other_steel or crop:
                     current = profile.learn(seen)
                 else:
-                    current, ripple = profile.adapt(current, seen, self._most_ripple(width))
-                    state.ripple += (ripple - state.ripple) / min(state.bands, _RIPPLE_BANDS)
+                    current = profile.adapt(current, seen)
                     if state.bands % _REVIEW_BANDS == 0:
                         current = profile.learn(current)
             profiles.append(profile.extend(current, strip.start, levels.shape[1]))
             profile_of[start:stop] = index
         return profiles, profile_of
-
-    def _most_ripple(self, width: int) -> float:
-        """In a narrow picture the borders of a patch are most of the cells, so earlier bands must say what is usual."""
-        known = self.state.bands > _RIPPLE_BANDS or width < MIN_WIDTH_PX
-        return 2 * self.state.ripple + 0.001 if known and width < _RIPPLE_WIDTH_PX else np.inf
 
     def _surface(
         self,

@@ -1,9 +1,10 @@
 """False and missed defects on generated coils, with the default config.
 
-    python -m tests.benchmarks.trust [--seed N] [--coils N]
+    python -m tests.benchmarks.trust [--seed N] [--coils N] [--narrow]
 
 Each coil draws its width, texture, background, lighting and depth from its seed, and is run twice: clean, and with
-defects. Every coil with defects has the hard cases of `hard_cases` among them.
+defects. Every coil with defects has the hard cases of `hard_cases` among them. With
+``--narrow`` the strip is 400 to 1,024 px wide, which has no room for those.
 """
 
 import argparse
@@ -48,6 +49,15 @@ def draw_coil(seed, rows):
     )
 
 
+def narrowed(coil):
+    """Slit strip in a wide picture, or for odd seeds a picture that narrow."""
+    width = int(np.random.default_rng([coil.seed, 2]).choice([400, 512, 640, 800, 1024]))
+    if coil.seed % 2:
+        return replace(coil, width=width, wander_px=coil.wander_px * width / 2048)
+    spare = 1 - width / 2048
+    return replace(coil, width=2048, margins=(0.4 * spare, 0.6 * spare))
+
+
 def hard_cases(coil):
     """The cases that simple methods get wrong, in a coil of at least 7,000 rows and 1,300 columns."""
     left, right = coil.edges(np.arange(coil.rows))
@@ -64,10 +74,10 @@ def hard_cases(coil):
     )
 
 
-def run_coil(seed, rows=10_000, report=print):
-    clean = draw_coil(seed, rows)
-    hard = hard_cases(clean)
-    marked = replace(clean, defects=hard).with_defects(rows * clean.width // 600_000, KINDS)
+def run_coil(seed, rows=10_000, report=print, narrow=False):
+    clean = narrowed(draw_coil(seed, rows)) if narrow else draw_coil(seed, rows)
+    hard = () if narrow else hard_cases(clean)
+    marked = replace(clean, defects=hard).with_defects(rows * (800 if narrow else clean.width) // 600_000, KINDS)
     total = Counter()
     for name, coil in (("clean", clean), ("marked", marked)):
         result = inspect(coil)
@@ -89,10 +99,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=30000)
     parser.add_argument("--coils", type=int, default=180)
+    parser.add_argument("--narrow", action="store_true")
     args = parser.parse_args()
     n = Counter()
     for seed in range(args.seed, args.seed + args.coils):
-        n.update(run_coil(seed))
+        n.update(run_coil(seed, narrow=args.narrow))
     print(f"clean: {n['clean_false']} false defects in {n['clean_tiles']} tiles")
     print(f"marked: {n['marked_false']} false defects in {n['marked_tiles']} tiles; {n['gaps']} gaps in all")
     print(f"found exactly once: {n['once']} of {n['planted']} ({n['once'] / n['planted']:.2%})")

@@ -81,7 +81,7 @@ def test_cells_in_a_notch_are_filled_from_the_known_profile():
 def test_the_profile_creeps_towards_a_band_but_not_into_a_defect():
     seen = np.full(100, 0.005, np.float32)
     seen[40:55], seen[70:] = -0.3, 0.02
-    moved, _ = profile.adapt(np.zeros(100, np.float32), seen)
+    moved = profile.adapt(np.zeros(100, np.float32), seen)
     assert np.allclose(moved[[20, 47, 85]], [0.7 * 0.005, 0, 0.01])
 
 

@@ -205,3 +205,25 @@ def test_a_patch_over_nearly_the_whole_width_is_one_defect(factor, spared_px, ro
 def test_a_ragged_patch_over_a_third_of_a_small_picture_stays_out_of_the_profile():
     coil = Coil(width=800, rows=8000, seed=5, bits=12).with_defects(12, ("pit", "scratch", "patch"))
     assert match(coil.defects, inspect(coil).boxes).once == list(coil.defects)
+
+
+def test_so_does_a_soft_stain_on_slit_strip():
+    coil = Coil(width=2048, rows=6000, seed=5, margins=(0.39, 0.4), texture="mottled").with_defects(9, ["stain"])
+    assert match(coil.defects, inspect(coil).boxes).once == list(coil.defects)
+
+
+@pytest.mark.parametrize("empty_rows", [0, 400, 440, 560, 590])
+@pytest.mark.parametrize(
+    ("level", "margins", "background", "setting"),
+    [(0.45, (0.05, 0.05), 0.92, "auto"), (0.62, (0.3, 0.4), 0.92, "auto"), (0.45, (0.1, 0), 0.75, "bright")],
+    ids=["wide", "pale and slit", "grey background"],
+)
+def test_strip_is_threaded_in_over_a_bright_background(level, margins, background, setting, empty_rows):
+    pit = Planted("pit", (900, 912), (1000, 1012), -0.4)
+    coil = Coil(2048, 1400, 1, margins=margins, level=level, background=background, vignetting=0.1, drift=0)
+    coil = replace(coil, column_pattern=0.02)
+    picture = replace(coil, defects=(pit,)).render(0, 1400)
+    picture[:empty_rows] = replace(coil, margins=(1, 0), wander_px=0).render(0, empty_rows)
+    result = inspect(picture, Config(track=TrackSettings(background=setting)))
+    assert result.boxes == [(pit.rows, pit.cols)]
+    assert result.gaps == ([(0, pytest.approx(empty_rows + 8, abs=8), "no_strip")] if empty_rows else [])
