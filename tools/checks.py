@@ -21,7 +21,7 @@ from stripscan.stages.config import Config
 from stripscan.stages.graph import GRAPH
 from stripscan.stages.messages import Band, Findings
 from stripscan.stages.publish.database import FILE, connect, default_store
-from stripscan.stages.publish.endpoints import listen_on, split_address
+from stripscan.stages.publish.endpoints import bound_to, split_address
 from stripscan.stages.publish.log import Log
 from stripscan.stages.publish.outlet import Outlet
 from stripscan.stages.publish.plant.plc import make_server
@@ -140,12 +140,12 @@ def _events_port(config: Config) -> str:
 
 
 def _metrics_port(address: str) -> str:
-    listen_on(*split_address(address), "--metrics").close()
+    bound_to(*split_address(address), "--metrics").close()
     return f"{address} is free"
 
 
 def _plc(address: Address, config: Config) -> str:
-    listen_on(address.host, address.port, "--plc").close()
+    bound_to(address.host, address.port, "--plc").close()
     make_server(address, config.plc, lambda _: None)  # which reads the certificate and the login
     return f"{address} is free"
 

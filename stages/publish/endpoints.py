@@ -14,13 +14,18 @@ def split_address(address: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
-def listen_on(host: str, port: int, option: str) -> socket.socket:
-    """``option`` is what the user should give another address."""
+def bound_to(host: str, port: int, option: str) -> socket.socket:
+    """It does not listen yet, so trying an address takes no client. ``option`` is what gives another address."""
+    bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if ":" in host:
+            bound.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        bound.bind((host, port))
     except OSError as error:
-        reason = (error.strerror or "").partition(" (")[0]
-        raise UserError(f"cannot serve on {host}:{port} ({reason}); give {option} another address") from error
+        bound.close()
+        raise UserError(f"cannot serve on {host}:{port} ({error.strerror}); give {option} another address") from error
+    return bound
 
 
 def is_loopback(host: str) -> bool:

@@ -15,7 +15,7 @@ import uvicorn
 from stripscan.pipeline.companion import Channel
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.publish.database import connect
-from stripscan.stages.publish.endpoints import is_loopback, listen_on, split_address
+from stripscan.stages.publish.endpoints import bound_to, is_loopback, split_address
 from stripscan.tools.background import in_background
 from stripscan.tools.console.app import build_app
 from stripscan.tools.console.guard import Guard
@@ -52,7 +52,8 @@ def serving(options: Options) -> Iterator[str]:
     names = [*options.hosts, *(() if is_loopback(host) else (host, machine, f"{machine}.local"))]
     pulses = Pulses(folder)
     server = _server(Guard(build_app(folder, pulses), names, logins), options.certificate)
-    with listen_on(host, port, "the console") as listener, in_background("pulses", pulses.listen):
+    with bound_to(host, port, "the console") as listener, in_background("pulses", pulses.listen):
+        listener.listen()
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # inherited; else each answer waits for an ACK
         shown = machine if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         url = f"{'https' if options.certificate else 'http'}://{shown}:{listener.getsockname()[1]}/"

@@ -72,7 +72,6 @@ class Panel:
         self._lock = threading.Lock()
         self._inputs: dict[str, Values] = {}  # by server, so that one's idle zeros make no edges of another's ones
         self._unwritten: Values = {tag.name: tag.zero for tag in INPUTS} | {"Acknowledge": latch.acknowledge}
-        self._seen_low: set[str] = set()  # the servers at which CoilStart has been written 0
         self._passing: dict[str, int] = {}  # the severity at which each open defect alarmed
         self._coil: CoilEnded | None = None
         self._last_grade = self._coils = 0
@@ -102,11 +101,8 @@ class Panel:
             if now["Acknowledge"] and not before["Acknowledge"]:
                 self._latch.clear(write.alarms_shown)
         speed_m_s = float(now["LineSpeed"])
-        if not write.values.get("CoilStart", True):
-            self._seen_low.add(write.server)
         if now["CoilStart"] and not before["CoilStart"]:
-            # A 1 with no 0 before it may have risen long ago, and until the run's first coil no camera is open.
-            faults = [] if write.server in self._seen_low and self._coil else [START_UNSEEN]
+            faults = [START_UNSEEN] if write.start_unseen or not self._coil else []  # with no coil, no camera is open
             self._start_coil(str(now["CoilId"]).strip(), str(now["Recipe"]).strip(), speed_m_s, faults)
         elif speed_m_s != before["LineSpeed"] and (scale_m_s := self._scale_speed()):
             self._speed_changed |= not math.isclose(speed_m_s, scale_m_s, rel_tol=SPEED_TOLERANCE)

@@ -10,7 +10,7 @@ from typing import Protocol
 import msgspec
 
 from stripscan.pipeline.companion import Channel, Tether
-from stripscan.stages.publish.endpoints import listen_on
+from stripscan.stages.publish.endpoints import bound_to
 from stripscan.stages.publish.plant.settings import Address, PlcSettings
 from stripscan.stages.publish.plant.tags import FAULTS, OUTPUTS, Display, Values, Write
 
@@ -51,7 +51,7 @@ class Link:
         async with AsyncExitStack() as stack:
             servers, shown = [], self._outputs()
             for address in settings.addresses:
-                listen_on(address.host, address.port, "--plc").close()  # the libraries do not say why they cannot
+                bound_to(address.host, address.port, "--plc").close()  # the libraries do not say why they cannot
                 servers.append(make_server(address, settings, partial(self._written, str(address))))
                 await servers[-1].start(shown)
                 stack.push_async_callback(servers[-1].stop)
@@ -79,8 +79,8 @@ class Link:
         """A PLC writes the same inputs on every scan, so only changes are passed on."""
         known = self._inputs.setdefault(server, {})
         if changed := {name: value for name, value in values.items() if known.get(name) != value}:
+            self._writes.append(Write(server, changed, self._display.alarms, "CoilStart" not in known))
             known.update(changed)
-            self._writes.append(Write(server, changed, self._display.alarms))
 
     def _take_writes(self) -> bytes:
         writes, self._writes = self._writes, []

@@ -87,6 +87,7 @@ class Write(Struct):
     server: str
     values: Values
     alarms_shown: int  # an acknowledgement cannot cover an alarm that the PLC could not yet see
+    start_unseen: bool = False  # CoilStart was not known to be 0, so it may have risen while no server was there
 
 
 class Display(Struct):

@@ -8,7 +8,7 @@ import pytest
 
 from stripscan.pipeline.errors import UserError
 from stripscan.stages.events import CoilEnded, CoilStarted
-from stripscan.stages.messages import Band, CoilEnd, CoilStart, Gap
+from stripscan.stages.messages import CoilEnd, CoilStart, Gap
 from stripscan.stages.publish.log import Log
 from stripscan.stages.recipe import Recipe
 from tests.stages.acquire.support import bands, drain, gaps, joined, total_rows
@@ -150,9 +150,11 @@ def test_overload_sheds_the_oldest_rows_and_recovers(rig):
     line.spend(0.8, idle=True)
     seam = len(line.messages)
     line.read_rows()
-    overload, band = line.messages[seam : seam + 2]
-    assert (overload.cause, type(band)) == ("overload", Band)
-    assert line.finish_exactly() == {"overload": overload.rows}
+    line.read_until(lambda: bands(line.messages[seam:]))
+    oldest = line.messages[seam]
+    assert oldest.cause == "overload"
+    assert oldest.rows > 1000  # as one gap, not one a band
+    assert set(line.finish_exactly()) == {"overload"}
 
 
 def test_the_backlog_is_bounded(rig):

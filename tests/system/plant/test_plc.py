@@ -59,8 +59,8 @@ class OverOpcUa:
 class OverModbus:
     """Converts with pymodbus's own routines, so that the product's byte order is checked against another's."""
 
-    def __init__(self, port, **options):
-        self.client = modbus.ModbusTcpClient("127.0.0.1", port=port, retries=0, **options)
+    def __init__(self, port, timeout=20, **options):
+        self.client = modbus.ModbusTcpClient("127.0.0.1", port=port, retries=0, timeout=timeout, **options)
         self.close, kinds = self.client.close, self.client.DATATYPE
         self._kinds = {"UInt32": kinds.UINT32, "Float": kinds.FLOAT32, "String": kinds.STRING}
 
@@ -78,6 +78,17 @@ class OverModbus:
 def pulse(plc, name):
     plc[name] = True
     plc[name] = False
+
+
+def restart_link(process, plc):
+    """Kill the servers' process, wait for its successor, and return the one that died."""
+    first = companion_of(process, "plant.plc")
+    first.kill()
+    first.wait(10)
+    plc.close()
+    wait_until(lambda: is_listening(plc.client.comm_params.port), 60)
+    wait_until(lambda: plc["Healthy"], 20)
+    return first
 
 
 def fault(plc):
@@ -141,16 +152,23 @@ def test_a_plc_starts_a_coil_and_acknowledges_its_alarm(tmp_path, protocol):
     assert "no recipe 'no such recipe'" in (tmp_path / "log").read_text()
 
 
-def test_a_coil_start_that_is_high_from_the_first_holds_its_coil(tmp_path):
-    with line(tmp_path, "modbus", arguments=["--set=recipe.min_area_px=1e6"]) as (_, _, plc):
+def test_a_coil_start_that_may_have_risen_unseen_holds_its_coil(tmp_path):
+    with line(tmp_path, "modbus", arguments=["--set=recipe.min_area_px=1e6"]) as (_, process, plc):
         plc["CoilId"], plc["CoilStart"] = "half gone", True
         wait_until(lambda: plc["ActiveCoil"] == "half gone" and plc["Grade"])
         plc["CoilStart"] = False
-        plc["CoilId"], plc["CoilStart"] = "whole", True
+        plc["CoilId"] = "whole"
+        pulse(plc, "CoilStart")
         wait_until(lambda: plc["ActiveCoil"] == "whole")
         assert GRADES[plc["LastGrade"]] == "hold"
+        beat = plc["Heartbeat"]
+        wait_until(lambda: plc["Heartbeat"] > beat + 6)  # by when the run has taken the last 0
+        restart_link(process, plc)
+        plc["CoilId"], plc["CoilStart"] = "late", True
+        wait_until(lambda: plc["ActiveCoil"] == "late")
     starts = of_type(stored(tmp_path / "store"), "coil_start")[1:]
-    assert [(start["coil"], start["faults"]) for start in starts] == [("half gone", ["start_unseen"]), ("whole", [])]
+    faults = {"half gone": ["start_unseen"], "whole": [], "late": ["start_unseen"]}
+    assert {start["coil"]: start["faults"] for start in starts} == faults
 
 
 def test_both_protocols_fail_safe(tmp_path):
@@ -212,12 +230,7 @@ def test_an_alarm_outlives_the_link_and_the_run(tmp_path):
     with line(tmp_path, "modbus") as (camera, process, plc):
         wait_until(lambda: plc["Alarm"], 20)
         camera.halt()
-        first = companion_of(process, "plant.plc")
-        first.kill()
-        first.wait(10)
-        plc.close()
-        wait_until(lambda: is_listening(plc.client.comm_params.port), 60)
-        wait_until(lambda: plc["Healthy"], 20)
+        first = restart_link(process, plc)
         assert plc["Alarm"]
         row, second = plc["PositionRow"], companion_of(process, "plant.plc")
         process.kill()
@@ -302,7 +315,7 @@ def test_only_admitted_clients_are_served(tmp_path, pitted, monkeypatch):
 
         with closing(OverModbus(modbus_port, source_address=("127.0.0.2", 0))) as plc:
             wait_until(lambda: plc["Healthy"])
-        with closing(OverModbus(modbus_port)) as stranger, pytest.raises((OSError, exceptions.ModbusException)):
+        with closing(OverModbus(modbus_port, 3)) as stranger, pytest.raises((OSError, exceptions.ModbusException)):
             stranger["CoilStart"] = True
     assert len(of_type(stored(tmp_path / "store"), "coil_start")) == 1
     assert "refused the Modbus client 127.0.0.1" in (tmp_path / "log").read_text()

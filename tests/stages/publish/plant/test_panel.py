@@ -78,15 +78,9 @@ def test_an_alarm_is_kept_in_the_default_store(linked):
         assert shown(panel) == (2, 1)
 
 
-def arm(panel):
-    """Make the next CoilStart one that is trusted."""
-    see(panel, Alarm, 1, "minor")
-    panel.write(Write("plc", {"CoilStart": False}, 0))
-
-
 def test_a_coil_whose_recipe_is_refused_starts_with_a_fault(linked):
     with linked() as (session, panel):
-        arm(panel)
+        see(panel, Alarm, 1, "minor")
         for values in {"CoilStart": True, "Recipe": "absent"}, {"CoilStart": False, "Recipe": ""}, {"CoilStart": True}:
             panel.write(Write("plc", values, 0))
     assert [order.faults for order in session.control.commands] == [["recipe_refused"], []]
@@ -95,18 +89,9 @@ def test_a_coil_whose_recipe_is_refused_starts_with_a_fault(linked):
 def test_a_recipe_with_a_class_that_the_model_lacks_is_refused(linked, tmp_path):
     (tmp_path / "tin.toml").write_text('[[recipe.grading.rules]]\ngrade = "reject"\nclasses = ["scrach"]')
     with linked({"output.recipes": tmp_path, "detector.model": TESTS / "samples/net-v1.model"}) as (session, panel):
-        arm(panel)
+        see(panel, Alarm, 1, "minor")
         panel.write(Write("plc", {"CoilStart": True, "Recipe": "tin"}, 0))
     assert [order.faults for order in session.control.commands] == [["recipe_refused"]]
-
-
-def test_a_coil_start_that_may_have_risen_while_the_run_was_down_holds_its_coil(linked):
-    for levels, faults in ([1, 0, 1], [["start_unseen"], []]), ([0, 1], [[]]):
-        with linked() as (session, panel):
-            see(panel, Alarm, 1, "minor")
-            for level in levels:
-                panel.write(Write("plc", {"CoilStart": bool(level)}, 0))
-        assert [order.faults for order in session.control.commands] == faults
 
 
 def test_a_coil_start_that_rises_before_the_camera_is_open_holds_its_coil(linked):
