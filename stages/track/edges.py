@@ -127,7 +127,7 @@ def follow(
         start = min(max(int(edge.depth) - 4 * STEP_PX, 0), pixels.shape[1] - 1)
         traced = trace_edge(pixels, rows, levels, edge.backdrop, white, edge.bright, right, start)
     state = np.array([edge.depth, edge.speed, edge.coasted, edge.deepest, edge.widest])
-    lines = follow_edge(traced, own.start, own.stop, edge.lost, state)
+    lines = follow_edge(traced, rows, own.start, own.stop, edge.lost, state)
     edge.depth, edge.speed, edge.coasted, edge.deepest, edge.widest = state.tolist()
     if edge.lost or edge.backdrop is None or edge.bands < _RIM_BANDS or edge.bands % _RIM_BANDS == 0:
         _note_surroundings(edge, *surroundings(pixels, rows, lines, white, right))

@@ -56,13 +56,16 @@ def trace_edge(
     return depths
 
 
-@kernel((_VALUES, int64, int64, boolean, array("float64", 1, writable=True)))
-def follow_edge(traced: np.ndarray, first: int, last: int, lost: bool, state: np.ndarray) -> np.ndarray:
+@kernel((_VALUES, _ROWS, int64, int64, boolean, array("float64", 1, writable=True)))
+def follow_edge(
+    traced: np.ndarray, rows: np.ndarray, first: int, last: int, lost: bool, state: np.ndarray
+) -> np.ndarray:
     """Where the edge would be without its notches: an α-β filter that coasts while the edge is too far in.
 
     Returns three rows: that line, the same but on the real edge wherever it is intact, and the real edge.
     ``state`` is the position, its speed, the samples coasted, the deepest excursion in them, and the outermost
-    position of late. It is advanced over the samples [first, last); the others are margin.
+    position of late. It is advanced over the samples [first, last); the others are margin. Where ``rows`` have
+    been left out, or before the first if ``lost``, the edge may have moved unseen.
     """
     count = len(traced)
     lines = np.empty((3, count), np.float32)
@@ -76,11 +79,12 @@ def follow_edge(traced: np.ndarray, first: int, last: int, lost: bool, state: np
     tolerance = 3 + 4 * ragged
 
     position, speed, coasted, deepest, widest = state[0], state[1], state[2], state[3], state[4]
-    if lost and depths[first] - position <= _MAX_WIDTH_CHANGE_PX:
-        position, speed, coasted, deepest = depths[first], 0.0, 0.0, 0.0
-        widest = position
     innermost = position
     for i in range(first, count):
+        resumed = (lost and i == first) or rows[i] - rows[max(i - 1, 0)] > SAMPLE_ROWS
+        if resumed and depths[i] - position <= _MAX_WIDTH_CHANGE_PX:
+            position, speed, coasted, deepest = depths[i], 0.0, 0.0, 0.0
+            widest = innermost = position
         position = max(position + speed, 0.0)
         innermost = max(innermost, position)
         error = depths[i] - position
@@ -100,7 +104,7 @@ def follow_edge(traced: np.ndarray, first: int, last: int, lost: bool, state: np
             position += _ALPHA * error
             speed = min(max(speed + _BETA * error, -_MAX_WANDER), _MAX_WANDER)
         line[i], notched[i] = max(position, 0.0), coasted > 0
-        widened[i] = not lost and widest - position > max(tolerance, (innermost - position) / 2)
+        widened[i] = resumed or (not lost and widest - position > max(tolerance, (innermost - position) / 2))
         widest = min(position, widest + _FORGETTING)
         if i == last - 1:
             state[0], state[1], state[2], state[3], state[4] = position, speed, coasted, deepest, widest

@@ -127,7 +127,7 @@ def test_the_edge_line_follows_wander_and_bridges_a_notch():
     wander = (60 + 30 * np.sin(np.arange(400) / 60)).astype(np.float32)
     notched = wander.copy()
     notched[200:230] += 40
-    line, _, steel = tracing.follow_edge(notched, 0, 400, True, np.zeros(5))
+    line, _, steel = tracing.follow_edge(notched, 4 * np.arange(400), 0, 400, True, np.zeros(5))
     assert np.abs(line - wander)[:200].max() < 3
     assert (steel - line)[202:228].min() > 30
     assert np.abs(line - wander)[240:].max() < 3

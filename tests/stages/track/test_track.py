@@ -227,3 +227,13 @@ def test_strip_is_threaded_in_over_a_bright_background(level, margins, backgroun
     result = inspect(picture, Config(track=TrackSettings(background=setting)))
     assert result.boxes == [(pit.rows, pit.cols)]
     assert result.gaps == ([(0, pytest.approx(empty_rows + 8, abs=8), "no_strip")] if empty_rows else [])
+
+
+@pytest.mark.parametrize("shift_px", [-14, 14])
+@pytest.mark.parametrize("dark", [(830, 960), (900, 1100)], ids=["within a band", "across two"])
+def test_strip_that_wanders_while_the_lamp_is_out_is_no_defect(dark, shift_px):
+    picture = replace(COIL, vignetting=0).render(0, COIL.rows)
+    picture[dark[0] :] = np.roll(picture[dark[0] :], shift_px, axis=1)
+    picture[slice(*dark)] = 1
+    result = inspect(picture)
+    assert (result.boxes, [gap[2] for gap in result.gaps]) == ([], ["lighting"])
