@@ -20,6 +20,7 @@ class Edge(Struct):
     depth: float = 0.0
     backdrop: float | None = None  # the background's level, once it has been seen
     outermost: float | None = None  # its level at the picture's side
+    beside: float = 0.0  # the strip's level when those were measured
     bright: bool = False
     speed: float = 0.0
     coasted: float = 0.0
@@ -125,20 +126,22 @@ def follow(
         traced = bright if edge.bright else dark
     else:
         start = min(max(int(edge.depth) - 4 * STEP_PX, 0), pixels.shape[1] - 1)
-        traced = trace_edge(pixels, rows, levels, edge.backdrop, white, edge.bright, right, start)
+        dimmed = min(float(levels.min()) / edge.beside, 1) if edge.bright and edge.beside else 1  # if they share a lamp
+        traced = trace_edge(pixels, rows, levels, edge.backdrop * dimmed, white, edge.bright, right, start)
     state = np.array([edge.depth, edge.speed, edge.coasted, edge.deepest, edge.widest])
     lines = follow_edge(traced, rows, own.start, own.stop, edge.lost, state)
     edge.depth, edge.speed, edge.coasted, edge.deepest, edge.widest = state.tolist()
     if edge.lost or edge.backdrop is None or edge.bands < _RIM_BANDS or edge.bands % _RIM_BANDS == 0:
-        _note_surroundings(edge, *surroundings(pixels, rows, lines, white, right))
+        _note_surroundings(edge, median(levels), *surroundings(pixels, rows, lines, white, right))
     edge.bands, edge.lost = edge.bands + 1, False
     return lines
 
 
-def _note_surroundings(edge: Edge, backdrop: float, outermost: float, rim_px: int) -> None:
+def _note_surroundings(edge: Edge, beside: float, backdrop: float, outermost: float, rim_px: int) -> None:
     if rim_px < 0:
         return
     new = edge.backdrop is None or edge.bands < _RIM_BANDS
     edge.backdrop, edge.outermost = backdrop, outermost if edge.depth > CELL_COLS else None
+    edge.beside = beside
     # A rim comes and goes along real strip. Once known it grows slowly, so that a defect does not pass for one.
     edge.rim_px = max(rim_px if new else min(rim_px, edge.rim_px + 2), edge.rim_px * 3 // 4)

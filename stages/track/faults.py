@@ -11,7 +11,7 @@ from stripscan.stages.jit import array, kernel
 from stripscan.stages.messages import Band, Gap, GapCause
 from stripscan.stages.series import column_medians, count_below, median, ranked, running_median, runs
 from stripscan.stages.track.edges import BRIGHT_RATIO, Edge, find_edges
-from stripscan.stages.track.kernels import CELL_COLS, CELL_ROWS, grain
+from stripscan.stages.track.kernels import CELL_COLS, CELL_ROWS, FADE, grain
 from stripscan.stages.track.messages import MIN_WIDTH_PX
 from stripscan.stages.track.samples import Samples
 from stripscan.stages.track.settings import TrackSettings
@@ -85,7 +85,7 @@ def whole_width(
             _mark_blurred(faults, cells, strip.start, strip.stop, sides, grains, usual.grain, usual.level)
         if not np.count_nonzero(faults):
             usual.note_grain(median(grains))
-    return _settle(faults)
+    return _settle(faults, cells[:, strip])
 
 
 def _blank(samples: Samples, level: float) -> np.ndarray:
@@ -184,17 +184,25 @@ def part_width(cells: np.ndarray, expected: np.ndarray, backdrop: float, setting
     # A hole or a notch would show the background, so less width is needed if it is darker than that.
     faults[(unlit & (cells < 0.7 * backdrop)).sum(axis=1) >= least / 2] = Fault.BLOCKED
     faults[(cells >= _CLIPPED).sum(axis=1) >= least] = Fault.SATURATED
-    return _settle(faults)
+    return _settle(faults, cells)
 
 
-def _settle(faults: np.ndarray) -> np.ndarray:
-    """Drop faults too short to be one, and widen the rest over the rows in which they may have begun or ended."""
+def _settle(faults: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Drop faults too short to be one, and widen the rest over the rows in which they may have begun or ended.
+
+    A lamp takes time to go out or come on, and beside a gap the gain cannot be known while it does.
+    """
     if not np.count_nonzero(faults):
         return faults
     settled = np.zeros_like(faults)
     for start, stop in runs(faults > 0):
         if stop - start >= _MIN_CELL_ROWS or start == 0 or stop == len(faults):
             settled[max(start - 1, 0) : stop + 1] = np.bincount(faults[start:stop]).argmax()
+    fading = np.abs(np.diff(np.log(column_medians(cells.T) + 0.004))) > FADE
+    for way in 1, -1:
+        rows = settled[::way]
+        for i in np.flatnonzero(fading[::way]).tolist():
+            rows[i + 1] = rows[i + 1] or rows[i]
     return settled
 
 

@@ -108,8 +108,7 @@ class Tracker:
 
         own = slice(*usable.searchsorted((samples.own.start, samples.own.stop)).tolist())
         rows = samples.rows.reshape(-1, 2).take(usable, axis=0).ravel()
-        gains = running_median(gains, _GAIN_REACH)
-        steps = gain_steps(gains)
+        gains, steps = _smoothed(gains)
         light = np.exp(gains).repeat(2)  # in each sampled row
         left, right = self._follow_edges(samples, rows, light, own)
         levels = profile.unlit_levels(logs, gains, state.profile, left[2], right[2], width)
@@ -155,8 +154,8 @@ class Tracker:
         if self._seeks_edges(samples.width):
             state.sides = edges.find_edges(samples.scaled(usable), self._settings.background)
         strip = self._strip_cells(samples.width)
-        gains = running_median(column_medians(logs[:, strip].T), _GAIN_REACH)
-        end = next(iter(gain_steps(gains)), len(gains))
+        gains, steps = _smoothed(column_medians(logs[:, strip].T))
+        end = next(iter(steps), len(gains))
         seen = column_medians((logs[:, strip] - gains[:, None])[:end])
         state.profile = profile.extend(profile.learn(seen), strip.start, logs.shape[1])
         state.gain, state.absent = float(gains[0]), False
@@ -231,6 +230,12 @@ class Tracker:
             right=values[1],
             rims_px=(left.rim_px, right.rim_px),
         )
+
+
+def _smoothed(measured: np.ndarray) -> tuple[np.ndarray, dict[int, float]]:
+    """The gains without lines across the strip, and their steps."""
+    gains = running_median(measured, _GAIN_REACH)
+    return gains, gain_steps(gains, measured)
 
 
 def _all(faults: np.ndarray) -> bool:

@@ -237,3 +237,20 @@ def test_strip_that_wanders_while_the_lamp_is_out_is_no_defect(dark, shift_px):
     picture[slice(*dark)] = 1
     result = inspect(picture)
     assert (result.boxes, [gap[2] for gap in result.gaps]) == ([], ["lighting"])
+
+
+@pytest.mark.parametrize("start", [610, 659, 809, 973])
+@pytest.mark.parametrize("fade_rows", [20, 100, 300])
+def test_a_lamp_that_fades_out_and_in_is_one_gap_and_no_defect(fade_rows, start):
+    light = np.clip(np.abs(np.arange(COIL.rows) - start - 20) - 20, 0, fade_rows) / fade_rows
+    result = inspect((COIL.render(0, COIL.rows) * light[:, None] + 0.5).astype(np.uint8))
+    [(first, last, cause)] = result.gaps
+    assert (result.boxes, cause) == ([], "lighting")
+    assert start - fade_rows - 24 <= first < start < start + 40 < last <= start + 40 + fade_rows + 24
+
+
+def test_a_bright_background_dims_with_the_strip():
+    coil = replace(COIL, background=0.95, level=0.45, vignetting=0.1, drift=0)
+    light = np.interp(np.arange(coil.rows), (850, 1100, 1400, 1700), (1, 0.45, 0.45, 1))
+    result = inspect((coil.render(0, coil.rows) * light[:, None] + 0.5).astype(np.uint8))
+    assert (result.boxes, result.gaps) == ([], [])
