@@ -45,10 +45,17 @@ def find_edges(rows: np.ndarray, background: str) -> tuple[Edge, Edge]:
     for bright in (False, True):
         if background in ("auto", "bright" if bright else "dark"):
             left, right = (_outer_step(levels[::way].copy(), bright) for way in (1, -1))
-            if 0 < left.depth + right.depth < width - 2 * STEP_PX:
+            if not 0 < left.depth + right.depth < width - 2 * STEP_PX:
+                continue
+            if (
+                background != "auto"
+                or _is_plausible((left, right), levels, grain)
+                or _frames_strip((left, right), rows)
+            ):
                 options.append((left, right))
-    if background == "auto":
-        options = [option for option in options if _is_plausible(option, levels, grain) or _frames_strip(option, rows)]
+            elif left.depth and right.depth:  # one of the two may be a patch's border
+                halves = (left, Edge(bright=bright)), (Edge(bright=bright), right)
+                options += [half for half in halves if _is_plausible(half, levels, grain)]
     # One step reads as strip on a dark background or as strip beside a bright one. Steel is the rougher side.
     return max(options, key=lambda option: _roughness(option, grain), default=(Edge(), Edge()))
 
@@ -138,7 +145,7 @@ def follow(
 
 
 def _note_surroundings(edge: Edge, beside: float, backdrop: float, outermost: float, rim_px: int) -> None:
-    if rim_px < 0:
+    if rim_px < 0 or abs(backdrop - beside) < 0.1 * beside:  # an edge that moves fast can be overshot
         return
     new = edge.backdrop is None or edge.bands < _RIM_BANDS
     edge.backdrop, edge.outermost = backdrop, outermost if edge.depth > CELL_COLS else None

@@ -23,6 +23,7 @@ from stripscan.stages.track.welds import gain_steps, take_welds
 _GAIN_REACH = 4  # rows of cells; a line across the strip that is thinner than this is not a change of light
 _ARRIVAL_STEP = 0.6
 _STEADY_BANDS, _STEADY_ERROR = 2, 0.02  # after which a narrow picture is a strip, and not one crop after another
+_HEAD_BANDS = 8
 _REVIEW_BANDS = 16  # between checks that no soft patch has crept into the profile
 
 
@@ -39,6 +40,7 @@ class State(Struct):
     steady_bands: int = 0  # of a narrow picture, in a row, whose profile was that of the one before
     weld_end_row: int = -1
     absent: bool = True  # the strip has yet to be found, or has left and may come back elsewhere
+    head_bands: int = 0  # left in which to find it afresh, since a strip's head is seldom square
 
 
 class Tracker:
@@ -70,6 +72,8 @@ class Tracker:
         state.next_row = band.row0 + band.rows
 
         found = faults.whole_width(samples, self._strip_cells(width), state.sides, state.usual, self._settings)
+        if np.count_nonzero(found) and (state.absent or Fault.NO_STRIP.value in found):
+            state.head_bands = _HEAD_BANDS
         surface, welds = self._survey(samples, found) or (None, [])
         if fault := found[samples.own.stop - 1]:
             self._lose_edges()
@@ -93,7 +97,7 @@ class Tracker:
         (usable,) = (found == 0).nonzero()
         cells = samples.cells.take(usable, axis=0)
         logs = np.log(np.maximum(cells, 0.004) / self._flat_cells)
-        if state.absent:
+        if state.absent or state.head_bands:
             self._acquire(samples, logs, usable)
         strip = self._strip_cells(width)
         ratios, noise = kernels.ratios_to_profile(logs, state.profile, strip.start, strip.stop)
@@ -149,8 +153,9 @@ class Tracker:
         return slice(first, last) if first < last else slice(middle, middle + 1)
 
     def _acquire(self, samples: Samples, logs: np.ndarray, usable: np.ndarray) -> None:
-        """Find the strip with no history."""
+        """Find the strip with no history. Its head has passed once that finds what was known."""
         state = self.state
+        sides, known = state.sides, state.profile
         if self._seeks_edges(samples.width):
             state.sides = edges.find_edges(samples.scaled(usable), self._settings.background)
         strip = self._strip_cells(samples.width)
@@ -158,6 +163,10 @@ class Tracker:
         end = next(iter(steps), len(gains))
         seen = column_medians((logs[:, strip] - gains[:, None])[:end])
         state.profile = profile.extend(profile.learn(seen), strip.start, logs.shape[1])
+        if state.head_bands and not state.absent and len(usable) == len(samples.cells):
+            still = all(abs(old.depth - new.depth) < CELL_COLS for old, new in zip(sides, state.sides, strict=True))
+            settled = still and np.ptp((state.profile - known)[strip]) < kernels.GAIN_TOLERANCE
+            state.head_bands = 0 if settled else state.head_bands - 1
         state.gain, state.absent = float(gains[0]), False
 
     def _hidden(self, cells: np.ndarray, strip: slice, ratios: np.ndarray, gains: np.ndarray) -> np.ndarray:

@@ -254,3 +254,25 @@ def test_a_bright_background_dims_with_the_strip():
     light = np.interp(np.arange(coil.rows), (850, 1100, 1400, 1700), (1, 0.45, 0.45, 1))
     result = inspect((coil.render(0, coil.rows) * light[:, None] + 0.5).astype(np.uint8))
     assert (result.boxes, result.gaps) == ([], [])
+
+
+@pytest.mark.parametrize("background", [0.06, 1.0])
+@pytest.mark.parametrize("start", [735, 796, 1059])
+@pytest.mark.parametrize(("length", "shape"), [(200, "slant"), (300, "tongue"), (800, "tongue")])
+def test_a_head_that_is_not_square_does_not_spoil_the_coil(length, shape, start, background):
+    pit = Planted("pit", (2500, 2512), (1000, 1012), -0.45)
+    coil = Coil(2048, 2800, 55, level=0.36, background=background, vignetting=0.15, roughness=0.003)
+    rows, across = np.arange(coil.rows)[:, None], np.linspace(-1, 1, coil.width)
+    head = start + length * (across**2 if shape == "tongue" else (across + 1) / 2)
+    empty = replace(coil, margins=(1, 0), wander_px=0).render(0, coil.rows)
+    result = inspect(np.where(rows > head, replace(coil, defects=(pit,)).render(0, coil.rows), empty))
+    past = start + length + 200
+    assert [box for box in result.boxes if box[0][1] > past] == [(pit.rows, pit.cols)]
+    assert result.gaps[-1][1] < past
+
+
+def test_a_patch_from_the_first_row_does_not_hide_the_only_edge():
+    patch = Planted("patch", (0, 400), (400, 600), -0.25)
+    coil = Coil(2048, 1600, 3, margins=(0, 0.04), level=0.45, background=1.0, vignetting=0.1, defects=(patch,))
+    score = match([patch], inspect(coil).boxes)
+    assert (score.once, score.false) == ([patch], [])
