@@ -18,7 +18,7 @@ from stripscan.pipeline.errors import UserError
 
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}  # FFmpeg would play a text file as a film of its text
 THREADED_CODECS = {"h264", "ffv1", "mjpeg"}  # those known to show with threads all the damage that they show without
-MAX_JPEG_DECODERS = 4  # as many as the serial stages can follow
+AHEAD_FRAMES, AHEAD_PX = 4, 2**24
 _QUANTISERS, _SCAN = b"\xff\xdb", b"\xff\xda"  # JPEG markers
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
@@ -29,6 +29,11 @@ class Video(NamedTuple):
     path: Path
     container: InputContainer
     stream: av.VideoStream
+
+    @property
+    def frames_ahead(self) -> int:
+        """How many frames each step may have in hand, so that large ones do not fill the memory."""
+        return min(AHEAD_PX // max(self.stream.width * self.stream.height, 1) + 1, AHEAD_FRAMES)
 
 
 class _OutOfTurnError(Exception):
@@ -107,7 +112,7 @@ def _side_by_side(video: Video) -> Generator[Pending, None, None]:
     with ExitStack() as stack:
         decoders = [
             (stack.enter_context(opened(video.path)).stream, stack.enter_context(ThreadPoolExecutor(1, "jpeg")))
-            for _ in range(min(len(os.sched_getaffinity(0)), MAX_JPEG_DECODERS))
+            for _ in range(min(len(os.sched_getaffinity(0)), video.frames_ahead))
         ]
         coming: deque[Pending] = deque()
         for packet, (stream, thread) in zip(video.container.demux(video.stream), cycle(decoders)):
@@ -116,7 +121,7 @@ def _side_by_side(video: Video) -> Generator[Pending, None, None]:
             if _QUANTISERS not in bytes(packet):  # the wrong ones would not even be an error
                 raise _OutOfTurnError
             coming.append((packet, thread.submit(_whole_frame, stream, packet).result))
-            if len(coming) > 2 * len(decoders):
+            if len(coming) >= video.frames_ahead:
                 yield coming.popleft()
         yield from coming
 

@@ -20,7 +20,6 @@ from stripscan.stages.acquire.mapped import upright
 from stripscan.stages.acquire.settings import Direction
 from stripscan.stages.messages import Gap
 
-AHEAD = 8  # items, two to a frame
 PLANAR = {f"yuv{full}{chroma}p" for full in ("", "j") for chroma in ("420", "422", "444")}
 
 Item = Picture | Frame | Gap | None
@@ -36,7 +35,9 @@ def read_video(path: Path, direction: Direction, *, colour: bool) -> Iterator[It
         closing(_read(video, direction, colour)) as items,
         ThreadPoolExecutor(1, "decoder") as decoder,
     ):
-        coming = deque(decoder.submit(list, islice(items, 1)) for _ in range(AHEAD))
+        coming = deque(
+            decoder.submit(list, islice(items, 1)) for _ in range(2 * video.frames_ahead)
+        )  # a frame is two items
         while taken := coming.popleft().result():
             coming.append(decoder.submit(list, islice(items, 1)))
             yield taken[0]

@@ -8,7 +8,7 @@ from stripscan.stages.track.kernels import CELL_COLS
 from stripscan.stages.track.tracing import STEP_PX, follow_edge, surroundings, trace_edge
 
 _DARK_RATIO, DARK_LEVEL = 0.62, 0.2
-BRIGHT_RATIO, _BRIGHT_LEVEL = 1.25, 0.7
+_BRIGHT_RATIO, _BRIGHT_LEVEL = 1.25, 0.7
 _FINE_GRAIN = 0.003  # of white; differences of grain below this are quantisation
 _MIN_GUARD_PX = 2
 _RIM_BANDS = 4  # between measurements of the rim and the background
@@ -64,7 +64,7 @@ def _outer_step(levels: np.ndarray, bright: bool) -> Edge:
     """The first step from the side that could lead from background to strip."""
     padded = np.pad(running_median(levels, 2), STEP_PX, mode="edge") + 0.01
     outside, inside = padded[: -2 * STEP_PX], padded[2 * STEP_PX :]
-    steps = outside > BRIGHT_RATIO * inside if bright else (outside < 0.7 * inside) & (inside - outside > 0.04)
+    steps = outside > _BRIGHT_RATIO * inside if bright else (outside < 0.7 * inside) & (inside - outside > 0.04)
     for start, stop in runs(steps):
         middle = (outside[start] + inside[stop - 1]) / 2
         depth = start + int(np.argmax((levels[start:stop] > middle) != bright))
@@ -72,7 +72,7 @@ def _outer_step(levels: np.ndarray, bright: bool) -> Edge:
         strip = median(levels[depth : depth + 12 * STEP_PX])
         most = median(levels[: max(depth, 1)])
         if depth and (
-            min(backdrop, most) > BRIGHT_RATIO * strip if bright else max(backdrop, most) < _DARK_RATIO * strip
+            min(backdrop, most) > _BRIGHT_RATIO * strip if bright else max(backdrop, most) < _DARK_RATIO * strip
         ):
             return Edge(float(depth), backdrop, bright=bright)
     return Edge(bright=bright)

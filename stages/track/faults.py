@@ -10,8 +10,9 @@ from numba.core.types import UniTuple
 from stripscan.stages.jit import array, kernel
 from stripscan.stages.messages import Band, Gap, GapCause
 from stripscan.stages.series import column_medians, count_below, median, ranked, running_median, runs
-from stripscan.stages.track.edges import BRIGHT_RATIO, Edge, find_edges
-from stripscan.stages.track.kernels import CELL_COLS, CELL_ROWS, FADE, grain
+from stripscan.stages.track.edges import Edge, find_edges
+from stripscan.stages.track.fades import fades
+from stripscan.stages.track.kernels import CELL_COLS, CELL_ROWS, grain
 from stripscan.stages.track.messages import MIN_WIDTH_PX
 from stripscan.stages.track.samples import Samples
 from stripscan.stages.track.settings import TrackSettings
@@ -43,7 +44,10 @@ class Fault(IntEnum):
 
 
 _CAUSES: dict[Fault, tuple[GapCause, str]] = {
-    Fault.NO_STRIP: ("no_strip", "only background is in view, or strip too dim to tell from it (track.min_level)"),
+    Fault.NO_STRIP: (
+        "no_strip",
+        "only background is in view, or strip too like it (track.min_level, track.background)",
+    ),
     Fault.DARK: ("lighting", "the picture is too dark; check the lamp, the lens, the exposure and source.bits"),
     Fault.BLOCKED: ("lighting", "part of the width is unlit; check the lamp and the lens, or start a new coil"),
     Fault.BLURRED: ("lighting", "the strip's texture has vanished; check the lens, or start a new coil"),
@@ -93,15 +97,15 @@ def _blank(samples: Samples, level: float) -> np.ndarray:
     cells = samples.cells
     blank: np.ndarray = (cells.max(axis=1) > level) & (cells.min(axis=1) > 0.655 * level)
     if blank.any():
-        pixels = samples.pixels[samples.rows].astype(np.float32)
-        # Measured along the strip, as the sensor's columns give even a blank picture a grain across it.
-        grains = np.abs(pixels[::2] - pixels[1::2]).mean(axis=1) / (pixels[::2].mean(axis=1) + 1)
-        blank &= running_median(grains, 2) < _BLANK_GRAIN
+        pixels = samples.scaled(np.arange(len(cells)))
+        steps = (pixels[:, 2:] - pixels[:, :-2]) / (pixels.mean(axis=1, keepdims=True) + 0.004)
+        steps -= column_medians(steps)  # the sensor's own columns give even a blank picture a grain
+        blank &= running_median(np.abs(steps).mean(axis=1), 2) < _BLANK_GRAIN
     if blank.any():
-        left, right = find_edges(samples.scaled(blank.nonzero()[0][-5:]), "bright")  # it may only just have come
-        if backdrop := left.backdrop or right.backdrop:
-            between = cells[:, int(left.depth) // CELL_COLS : -(int(right.depth - samples.width) // CELL_COLS)]
-            blank &= column_medians(between.T) * BRIGHT_RATIO > backdrop
+        found = find_edges(samples.scaled(blank.nonzero()[0][-5:]), "bright")  # the strip may only just have come
+        for edge, inwards in zip(found, (cells, cells[:, ::-1]), strict=True):
+            if edge.backdrop:
+                blank &= inwards[:, min(int(edge.depth) // CELL_COLS + 2, cells.shape[1] - 1)] > 0.9 * edge.backdrop
     return blank
 
 
@@ -198,11 +202,9 @@ def _settle(faults: np.ndarray, cells: np.ndarray) -> np.ndarray:
     for start, stop in runs(faults > 0):
         if stop - start >= _MIN_CELL_ROWS or start == 0 or stop == len(faults):
             settled[max(start - 1, 0) : stop + 1] = np.bincount(faults[start:stop]).argmax()
-    fading = np.abs(np.diff(np.log(column_medians(cells.T) + 0.004))) > FADE
-    for way in 1, -1:
-        rows = settled[::way]
-        for i in np.flatnonzero(fading[::way]).tolist():
-            rows[i + 1] = rows[i + 1] or rows[i]
+    for fade in fades(np.log(column_medians(cells.T) + 0.004)):
+        rows = settled[fade]
+        rows[rows == 0] = rows.max()
     return settled
 
 

@@ -12,7 +12,6 @@ SAMPLE_ROWS = 4  # between sampled rows, so a cell has two
 _ROWS, _VALUES = array("int64", 1), array("float32", 1)
 
 GAIN_TOLERANCE = 0.06
-FADE = 0.015  # light that changes this much from one row of cells to the next is fading in or out
 _GAIN_LEAST_SHARE = 0.12
 _GAIN_CREEP = 0.0004  # a row of cells
 

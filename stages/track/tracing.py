@@ -81,8 +81,9 @@ def follow_edge(
     position, speed, coasted, deepest, widest = state[0], state[1], state[2], state[3], state[4]
     innermost = position
     for i in range(first, count):
-        resumed = (lost and i == first) or rows[i] - rows[max(i - 1, 0)] > SAMPLE_ROWS
-        if resumed and depths[i] - position <= _MAX_WIDTH_CHANGE_PX:
+        unseen = np.inf if lost and i == first else (rows[i] - rows[max(i - 1, 0)]) / SAMPLE_ROWS - 1
+        resumed = unseen > 0 and depths[i] - position <= min(_MAX_WANDER * unseen, _MAX_WIDTH_CHANGE_PX)
+        if resumed:
             position, speed, coasted, deepest = depths[i], 0.0, 0.0, 0.0
             widest = innermost = position
         position = max(position + speed, 0.0)

@@ -4,6 +4,7 @@ The clean level is a profile across the strip times a gain for each row. Both ar
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
@@ -23,7 +24,7 @@ from stripscan.stages.track.welds import gain_steps, take_welds
 _GAIN_REACH = 4  # rows of cells; a line across the strip that is thinner than this is not a change of light
 _ARRIVAL_STEP = 0.6
 _STEADY_BANDS, _STEADY_ERROR = 2, 0.02  # after which a narrow picture is a strip, and not one crop after another
-_HEAD_BANDS = 8
+_HEAD_BANDS, _MISFIT_BANDS = 12, 3
 _REVIEW_BANDS = 16  # between checks that no soft patch has crept into the profile
 
 
@@ -40,7 +41,16 @@ class State(Struct):
     steady_bands: int = 0  # of a narrow picture, in a row, whose profile was that of the one before
     weld_end_row: int = -1
     absent: bool = True  # the strip has yet to be found, or has left and may come back elsewhere
-    head_bands: int = 0  # left in which to find it afresh, since a strip's head is seldom square
+    head_bands: int = 0  # left in which to check what was learnt from the strip's head, which is seldom square
+    misfit_bands: int = 0  # of those, in a row, that it did not fit
+
+
+class Learnt(NamedTuple):
+    """What one band shows of the strip."""
+
+    sides: tuple[Edge, Edge]
+    profile: np.ndarray
+    gain: float
 
 
 class Tracker:
@@ -71,9 +81,9 @@ class Tracker:
         state = self.state
         state.next_row = band.row0 + band.rows
 
-        found = faults.whole_width(samples, self._strip_cells(width), state.sides, state.usual, self._settings)
+        found = faults.whole_width(samples, _strip_cells(state.sides, width), state.sides, state.usual, self._settings)
         if np.count_nonzero(found) and (state.absent or Fault.NO_STRIP.value in found):
-            state.head_bands = _HEAD_BANDS
+            state.head_bands, state.misfit_bands = _HEAD_BANDS, 0
         surface, welds = self._survey(samples, found) or (None, [])
         if fault := found[samples.own.stop - 1]:
             self._lose_edges()
@@ -98,8 +108,10 @@ class Tracker:
         cells = samples.cells.take(usable, axis=0)
         logs = np.log(np.maximum(cells, 0.004) / self._flat_cells)
         if state.absent or state.head_bands:
-            self._acquire(samples, logs, usable)
-        strip = self._strip_cells(width)
+            fresh = self._find_afresh(samples, logs, usable)
+            if state.absent or self._misled_by_head(fresh, width, whole=len(usable) == len(found)):
+                (state.sides, state.profile, state.gain), state.absent = fresh, False
+        strip = _strip_cells(state.sides, width)
         ratios, noise = kernels.ratios_to_profile(logs, state.profile, strip.start, strip.stop)
         ratios.sort()
         gains = kernels.follow_gain(ratios, state.gain, noise)
@@ -145,29 +157,26 @@ class Tracker:
     def _backdrop(self) -> float:
         return max(side.backdrop or 0 for side in self.state.sides)
 
-    def _strip_cells(self, width: int) -> slice:
-        """The cells that lie wholly on the strip, with room for the edges to move."""
-        left, right = (side.depth + 1.5 * CELL_COLS if side.depth >= 0.5 else 0 for side in self.state.sides)
-        first, last = round(left / CELL_COLS), round((width - right) / CELL_COLS)
-        middle = min(max((first + last) // 2, 0), (width - 1) // CELL_COLS)
-        return slice(first, last) if first < last else slice(middle, middle + 1)
-
-    def _acquire(self, samples: Samples, logs: np.ndarray, usable: np.ndarray) -> None:
-        """Find the strip with no history. Its head has passed once that finds what was known."""
-        state = self.state
-        sides, known = state.sides, state.profile
+    def _find_afresh(self, samples: Samples, logs: np.ndarray, usable: np.ndarray) -> Learnt:
+        sides = self.state.sides
         if self._seeks_edges(samples.width):
-            state.sides = edges.find_edges(samples.scaled(usable), self._settings.background)
-        strip = self._strip_cells(samples.width)
+            sides = edges.find_edges(samples.scaled(usable), self._settings.background)
+        strip = _strip_cells(sides, samples.width)
         gains, steps = _smoothed(column_medians(logs[:, strip].T))
         end = next(iter(steps), len(gains))
         seen = column_medians((logs[:, strip] - gains[:, None])[:end])
-        state.profile = profile.extend(profile.learn(seen), strip.start, logs.shape[1])
-        if state.head_bands and not state.absent and len(usable) == len(samples.cells):
-            still = all(abs(old.depth - new.depth) < CELL_COLS for old, new in zip(sides, state.sides, strict=True))
-            settled = still and np.ptp((state.profile - known)[strip]) < kernels.GAIN_TOLERANCE
-            state.head_bands = 0 if settled else state.head_bands - 1
-        state.gain, state.absent = float(gains[0]), False
+        return Learnt(sides, profile.extend(profile.learn(seen), strip.start, logs.shape[1]), float(gains[0]))
+
+    def _misled_by_head(self, fresh: Learnt, width: int, *, whole: bool) -> bool:
+        """Whether to take what is fresh. A misfit may be a defect, so it first has some bands in which to alarm."""
+        state = self.state
+        moved = max(abs(old.depth - new.depth) for old, new in zip(state.sides, fresh.sides, strict=True))
+        error = (fresh.profile - state.profile)[_strip_cells(fresh.sides, width)]
+        if moved < CELL_COLS and np.ptp(error) < kernels.GAIN_TOLERANCE:
+            state.head_bands, state.misfit_bands = 0 if whole else state.head_bands - 1, 0
+            return False
+        state.head_bands, state.misfit_bands = state.head_bands - 1, (state.misfit_bands + 1) % _MISFIT_BANDS
+        return not state.misfit_bands
 
     def _hidden(self, cells: np.ndarray, strip: slice, ratios: np.ndarray, gains: np.ndarray) -> np.ndarray:
         state = self.state
@@ -193,7 +202,7 @@ class Tracker:
         self, levels: np.ndarray, steps: dict[int, float], own: slice, before: slice, width: int, crop: bool
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """The profile of each stretch between steps in the gain, and which one each row of cells has."""
-        state, strip = self.state, self._strip_cells(width)
+        state, strip = self.state, _strip_cells(self.state.sides, width)
         state.bands += 1
         widened = strip.start < before.start - 2 or strip.stop > before.stop + 2
         bounds = [0, *(row for row in steps if row >= own.start), len(levels)]
@@ -239,6 +248,14 @@ class Tracker:
             right=values[1],
             rims_px=(left.rim_px, right.rim_px),
         )
+
+
+def _strip_cells(sides: tuple[Edge, Edge], width: int) -> slice:
+    """The cells that lie wholly on the strip, with room for the edges to move."""
+    left, right = (side.depth + 1.5 * CELL_COLS if side.depth >= 0.5 else 0 for side in sides)
+    first, last = round(left / CELL_COLS), round((width - right) / CELL_COLS)
+    middle = min(max((first + last) // 2, 0), (width - 1) // CELL_COLS)
+    return slice(first, last) if first < last else slice(middle, middle + 1)
 
 
 def _smoothed(measured: np.ndarray) -> tuple[np.ndarray, dict[int, float]]:

@@ -4,21 +4,21 @@ import numpy as np
 
 from stripscan.stages.messages import Piece
 from stripscan.stages.series import runs
-from stripscan.stages.track.kernels import CELL_ROWS, FADE
+from stripscan.stages.track.fades import fades
+from stripscan.stages.track.kernels import CELL_ROWS
 from stripscan.stages.track.messages import Surface
 from stripscan.stages.track.samples import Samples
 
 _SURFACE_STEP = 0.08  # a step in the gain after which the profile may be another
 _WELD_STEP = 0.10  # and one that is reported
-_FADE_CELL_ROWS = 5  # a change that takes this long is the lamp's
-_LEAST_FADE_CELL_ROWS = 3  # and so is a shorter one that goes on beyond the band
+_WHOLE_FADE, _CUT_OFF_FADE = 8, 3  # rows of cells; the second is for one that may go on beyond the band
 _REACH = 16  # rows on each side
 
 
 def gain_steps(gains: np.ndarray, measured: np.ndarray) -> dict[int, float]:
     """Where the gain steps, and by how much. A fade is no step, however fast.
 
-    Smoothing flattens a fade at the ends of ``gains``, so it is sought in the gains as ``measured``.
+    The end of a fade looks like a step in the smoothed ``gains``, but not in those ``measured``.
     """
     if max(values := gains.tolist()) - min(values) < _SURFACE_STEP:
         return {}
@@ -26,14 +26,15 @@ def gain_steps(gains: np.ndarray, measured: np.ndarray) -> dict[int, float]:
     nearest, near, far = padded[4:-4] - padded[3:-5], padded[5:-3] - padded[2:-6], padded[7:-1] - padded[:-8]
     sudden = runs(np.abs(near) > np.maximum(_SURFACE_STEP, 0.6 * np.abs(far)))
     rows = [start + int(np.abs(nearest[start:stop]).argmax()) for start, stop in sudden]
-    return {row: float(near[row]) for row in rows if row > 0 and not _in_fade(np.sign(near[row]) * measured, row)}
+    return {row: float(near[row]) for row in rows if row > 0 and not _in_fade(measured, row)}
 
 
-def _in_fade(rising: np.ndarray, row: int) -> bool:
-    for start, stop in runs(np.diff(rising) > FADE):
-        if start < row <= stop:
-            cut_off = start == 0 or stop == len(rising) - 1
-            return stop - start >= (_LEAST_FADE_CELL_ROWS if cut_off else _FADE_CELL_ROWS)
+def _in_fade(measured: np.ndarray, row: int) -> bool:
+    for fade in fades(measured):
+        if fade.start < row < fade.stop:
+            changes = np.abs(np.diff(measured[fade]))
+            least = _CUT_OFF_FADE if fade.start == 0 or fade.stop == len(measured) else _WHOLE_FADE
+            return len(changes) >= least and bool(changes.max() < changes.sum() / 2)
     return False
 
 

@@ -260,13 +260,13 @@ def test_a_bright_background_dims_with_the_strip():
 @pytest.mark.parametrize("start", [735, 796, 1059])
 @pytest.mark.parametrize(("length", "shape"), [(200, "slant"), (300, "tongue"), (800, "tongue")])
 def test_a_head_that_is_not_square_does_not_spoil_the_coil(length, shape, start, background):
-    pit = Planted("pit", (2500, 2512), (1000, 1012), -0.45)
-    coil = Coil(2048, 2800, 55, level=0.36, background=background, vignetting=0.15, roughness=0.003)
+    pit = Planted("pit", (2900, 2912), (1000, 1012), -0.45)
+    coil = Coil(2048, 3200, 55, level=0.36, background=background, vignetting=0.15, roughness=0.003)
     rows, across = np.arange(coil.rows)[:, None], np.linspace(-1, 1, coil.width)
     head = start + length * (across**2 if shape == "tongue" else (across + 1) / 2)
     empty = replace(coil, margins=(1, 0), wander_px=0).render(0, coil.rows)
     result = inspect(np.where(rows > head, replace(coil, defects=(pit,)).render(0, coil.rows), empty))
-    past = start + length + 200
+    past = start + length + 800
     assert [box for box in result.boxes if box[0][1] > past] == [(pit.rows, pit.cols)]
     assert result.gaps[-1][1] < past
 
@@ -276,3 +276,48 @@ def test_a_patch_from_the_first_row_does_not_hide_the_only_edge():
     coil = Coil(2048, 1600, 3, margins=(0, 0.04), level=0.45, background=1.0, vignetting=0.1, defects=(patch,))
     score = match([patch], inspect(coil).boxes)
     assert (score.once, score.false) == ([patch], [])
+
+
+@pytest.mark.parametrize(
+    "defect", [Planted("stain", (600, 840), (600, 1500), -0.14), Planted("scratch", (560, 760), (100, 170), -0.87)]
+)
+def test_a_defect_just_behind_the_head_is_not_learnt_as_strip(defect):
+    coil = Coil(2048, 1600, 3, level=0.45, wander_px=5)
+    picture = replace(coil, defects=(defect,)).render(0, coil.rows)
+    picture[:500] = replace(coil, margins=(1, 0), wander_px=0).render(0, 500)
+    score = match([defect], inspect(picture).boxes)
+    assert (score.once, score.false) == ([defect], [])
+
+
+@pytest.mark.parametrize("start", [700, 770, 797])
+def test_a_bar_with_soft_borders_is_no_fade(start):
+    light = np.interp(np.arange(COIL.rows), start + np.array([0, 32, 300, 332]), (1, 0.7, 0.7, 1))
+    [defect] = inspect((COIL.render(0, COIL.rows) * light[:, None] + 0.5).astype(np.uint8)).defects
+    assert defect.rows == pytest.approx((start, start + 332), abs=24)
+
+
+def test_a_notch_that_runs_out_of_a_short_gap_is_no_wander():
+    picture = COIL.render(0, COIL.rows)
+    picture[660:820, :130], picture[650:700] = picture[660:820, 20:21], 2
+    [defect] = inspect(picture).defects
+    assert defect.rows == pytest.approx((712, 820), abs=8)
+
+
+def test_flicker_beside_a_gap_is_no_fade():
+    picture = COIL.render(0, COIL.rows) * (1 + 0.03 * np.sin(np.arange(COIL.rows) * np.pi / 8 + 0.8))[:, None]
+    picture[650:700] = 1
+    [(first, last, _)] = inspect(picture.astype(np.uint8)).gaps
+    assert (first, last) == pytest.approx((650, 700), abs=24 + 8)  # and half a period of the flicker
+
+
+@pytest.mark.parametrize(
+    "look",
+    [
+        {"level": 0.72, "background": 0.95, "roughness": 0.005, "vignetting": 0.1},
+        {"level": 0.85, "margins": (0, 0), "roughness": 0.02, "vignetting": 0.2},
+    ],
+)
+def test_bright_brushed_strip_is_not_an_empty_view(look):
+    pit = Planted("pit", (900, 912), (1000, 1012), -0.45)
+    result = inspect(Coil(2048, 1400, 3, texture="brushed", drift=0, defects=(pit,), **look))
+    assert (result.boxes, result.gaps) == ([(pit.rows, pit.cols)], [])
