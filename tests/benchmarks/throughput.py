@@ -1,7 +1,6 @@
 """`stripscan run` on raw strip, with a store and a subscriber: ``python -m tests.benchmarks.throughput [SEED]``."""
 
 import os
-import shutil
 import statistics
 import sys
 import tempfile
@@ -44,12 +43,12 @@ def main(seed=101):
     print(f"yardstick {yardstick * 1000:.1f} ms; memory copy {copy_mb_s():,.0f} MB/s; median of 3 runs")
     print("width  bits  suspect  Mpx/s  tiles/yardstick  options")
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+        strip = Path(name) / "strip.npy"
         for width, bits, share, loops, options in CASES:
-            shutil.rmtree(folder)  # or the kernel would write out the last case's pictures during this one
-            folder.mkdir()
-            os.sync()
-            strip = save_looped(folder / "strip.npy", looping_coil(width, share, bits=bits, seed=seed), loops)
+            # No store is deleted before the end: ext4 is slow to create files just after many were deleted.
+            folder = Path(tempfile.mkdtemp(dir=name))
+            save_looped(strip, looping_coil(width, share, bits=bits, seed=seed), loops)
+            os.sync()  # or the kernel would write out the last case's pictures during this one
             runs = [timed_run(strip, folder, *options) for _ in range(3)]
             rate = statistics.median(run["rows_inspected"] * width / run["seconds"] for run in runs)
             # With the screen off, only the tiles that the detector saw count; those beside the strip do not.
@@ -59,10 +58,10 @@ def main(seed=101):
             print(f"{width:5} {bits:5} {share:8.0%} {rate / 1e6:6.0f} {tiles_s * yardstick:16.1f}  {' '.join(options)}")
 
         coil = looping_coil(4096, 0.03, seed=seed)
-        short, long = (timed_run(save_looped(folder / "strip.npy", coil, n), folder, sample_s=0.2) for n in (6, 60))
+        short, long = (timed_run(save_looped(strip, coil, n), folder, sample_s=0.2) for n in (6, 60))
         print(f"memory, all processes (PSS): {short['pss_mb']:.0f} MB; at ten times the length {long['pss_mb']:.0f} MB")
         # In one process the stages do not contend for the cores, so their times are their own.
-        alone = timed_run(save_looped(folder / "strip.npy", coil, 6), folder, "--config=one-process")["stages"]
+        alone = timed_run(save_looped(strip, coil, 6), folder, "--config=one-process")["stages"]
         total_s = sum(stage["busy_s"] for stage in alone.values())
         print("stage     ms a band  share")
         for node in GRAPH.nodes:
