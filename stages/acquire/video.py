@@ -35,9 +35,8 @@ def read_video(path: Path, direction: Direction, *, colour: bool) -> Iterator[It
         closing(_read(video, direction, colour)) as items,
         ThreadPoolExecutor(1, "decoder") as decoder,
     ):
-        coming = deque(
-            decoder.submit(list, islice(items, 1)) for _ in range(2 * video.frames_ahead)
-        )  # a frame is two items
+        ahead = 2 * video.frames_ahead  # a frame is two items
+        coming = deque(decoder.submit(list, islice(items, 1)) for _ in range(ahead))
         while taken := coming.popleft().result():
             coming.append(decoder.submit(list, islice(items, 1)))
             yield taken[0]
