@@ -4,7 +4,6 @@ The clean level is a profile across the strip times a gain for each row. Both ar
 """
 
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
@@ -15,6 +14,7 @@ from stripscan.stages.series import column_medians, median, running_median
 from stripscan.stages.track import edges, faults, kernels, profile, spreading
 from stripscan.stages.track.edges import Edge
 from stripscan.stages.track.faults import Fault, Usual
+from stripscan.stages.track.head import HEAD_BANDS, Head
 from stripscan.stages.track.kernels import CELL_COLS
 from stripscan.stages.track.messages import MIN_WIDTH_PX, Surface, Tracked
 from stripscan.stages.track.samples import Samples
@@ -24,7 +24,6 @@ from stripscan.stages.track.welds import gain_steps, take_welds
 _GAIN_REACH = 4  # rows of cells; a line across the strip that is thinner than this is not a change of light
 _ARRIVAL_STEP = 0.6
 _STEADY_BANDS, _STEADY_ERROR = 2, 0.02  # after which a narrow picture is a strip, and not one crop after another
-_HEAD_BANDS, _MISFIT_BANDS = 12, 3
 _REVIEW_BANDS = 16  # between checks that no soft patch has crept into the profile
 
 
@@ -41,16 +40,7 @@ class State(Struct):
     steady_bands: int = 0  # of a narrow picture, in a row, whose profile was that of the one before
     weld_end_row: int = -1
     absent: bool = True  # the strip has yet to be found, or has left and may come back elsewhere
-    head_bands: int = 0  # left in which to check what was learnt from the strip's head, which is seldom square
-    misfit_bands: int = 0  # of those, in a row, that it did not fit
-
-
-class Learnt(NamedTuple):
-    """What one band shows of the strip."""
-
-    sides: tuple[Edge, Edge]
-    profile: np.ndarray
-    gain: float
+    head: Head = field(default_factory=Head)
 
 
 class Tracker:
@@ -83,7 +73,7 @@ class Tracker:
 
         found = faults.whole_width(samples, _strip_cells(state.sides, width), state.sides, state.usual, self._settings)
         if np.count_nonzero(found) and (state.absent or Fault.NO_STRIP.value in found):
-            state.head_bands, state.misfit_bands = _HEAD_BANDS, 0
+            state.head = Head(HEAD_BANDS)
         surface, welds = self._survey(samples, found) or (None, [])
         if fault := found[samples.own.stop - 1]:
             self._lose_edges()
@@ -107,10 +97,8 @@ class Tracker:
         (usable,) = (found == 0).nonzero()
         cells = samples.cells.take(usable, axis=0)
         logs = np.log(np.maximum(cells, 0.004) / self._flat_cells)
-        if state.absent or state.head_bands:
-            fresh = self._find_afresh(samples, logs, usable)
-            if state.absent or self._misled_by_head(fresh, width, whole=len(usable) == len(found)):
-                (state.sides, state.profile, state.gain), state.absent = fresh, False
+        if state.absent or state.head.bands:
+            self._find_strip(samples, logs, usable, found)
         strip = _strip_cells(state.sides, width)
         ratios, noise = kernels.ratios_to_profile(logs, state.profile, strip.start, strip.stop)
         ratios.sort()
@@ -157,26 +145,23 @@ class Tracker:
     def _backdrop(self) -> float:
         return max(side.backdrop or 0 for side in self.state.sides)
 
-    def _find_afresh(self, samples: Samples, logs: np.ndarray, usable: np.ndarray) -> Learnt:
-        sides = self.state.sides
+    def _find_strip(self, samples: Samples, logs: np.ndarray, usable: np.ndarray, found: np.ndarray) -> None:
+        """Learn the strip from this band alone, if it was absent or if its head misled."""
+        state, sides = self.state, self.state.sides
         if self._seeks_edges(samples.width):
             sides = edges.find_edges(samples.scaled(usable), self._settings.background)
         strip = _strip_cells(sides, samples.width)
         gains, steps = _smoothed(column_medians(logs[:, strip].T))
         end = next(iter(steps), len(gains))
         seen = column_medians((logs[:, strip] - gains[:, None])[:end])
-        return Learnt(sides, profile.extend(profile.learn(seen), strip.start, logs.shape[1]), float(gains[0]))
-
-    def _misled_by_head(self, fresh: Learnt, width: int, *, whole: bool) -> bool:
-        """Whether to take what is fresh. A misfit may be a defect, so it first has some bands in which to alarm."""
-        state = self.state
-        moved = max(abs(old.depth - new.depth) for old, new in zip(state.sides, fresh.sides, strict=True))
-        error = (fresh.profile - state.profile)[_strip_cells(fresh.sides, width)]
-        if moved < CELL_COLS and np.ptp(error) < kernels.GAIN_TOLERANCE:
-            state.head_bands, state.misfit_bands = 0 if whole else state.head_bands - 1, 0
-            return False
-        state.head_bands, state.misfit_bands = state.head_bands - 1, (state.misfit_bands + 1) % _MISFIT_BANDS
-        return not state.misfit_bands
+        fresh = profile.extend(profile.learn(seen), strip.start, logs.shape[1])
+        # The strip that comes back after a gap may be another.
+        if state.head.bands and len(after_gaps := logs[usable > found.nonzero()[0].max(initial=-1)]):
+            state.head.watch(after_gaps)
+        if state.absent or state.head.misled(state.sides, sides, (fresh - state.profile)[strip], whole=not found.any()):
+            state.sides, state.profile, state.gain, state.absent = sides, fresh, float(gains[0]), False
+        if not state.head.bands:
+            state.head = Head()  # which keeps the checkpoint small
 
     def _hidden(self, cells: np.ndarray, strip: slice, ratios: np.ndarray, gains: np.ndarray) -> np.ndarray:
         state = self.state

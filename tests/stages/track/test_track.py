@@ -283,9 +283,7 @@ def test_a_patch_from_the_first_row_does_not_hide_the_only_edge():
 )
 def test_a_defect_just_behind_the_head_is_not_learnt_as_strip(defect):
     coil = Coil(2048, 1600, 3, level=0.45, wander_px=5)
-    picture = replace(coil, defects=(defect,)).render(0, coil.rows)
-    picture[:500] = replace(coil, margins=(1, 0), wander_px=0).render(0, 500)
-    score = match([defect], inspect(picture).boxes)
+    score = match([defect], inspect(threaded_in(replace(coil, defects=(defect,)))).boxes)
     assert (score.once, score.false) == ([defect], [])
 
 
@@ -321,3 +319,23 @@ def test_bright_brushed_strip_is_not_an_empty_view(look):
     pit = Planted("pit", (900, 912), (1000, 1012), -0.45)
     result = inspect(Coil(2048, 1400, 3, texture="brushed", drift=0, defects=(pit,), **look))
     assert (result.boxes, result.gaps) == ([(pit.rows, pit.cols)], [])
+
+
+def threaded_in(coil):
+    picture = coil.render(0, coil.rows)
+    picture[:500] = replace(coil, margins=(1, 0), wander_px=0, defects=()).render(0, 500)
+    return picture
+
+
+@pytest.mark.parametrize("start", [560, 620])
+@pytest.mark.parametrize(("level", "cause"), [(2, "lighting"), (255, "saturated")])
+def test_a_side_hidden_just_behind_the_head_is_not_learnt_as_background(level, cause, start):
+    picture = threaded_in(Coil(2048, 2400, 3))
+    picture[start:, :800] = level
+    assert inspect(picture).gaps[-1] == (pytest.approx(start, abs=40), 2400, cause)
+
+
+def test_nor_is_a_long_notch():
+    notch = Planted("notch", (620, 1520), (20, 220))
+    [defect] = inspect(threaded_in(Coil(2048, 2000, 3, level=0.45, wander_px=5, defects=(notch,)))).defects
+    assert defect.rows == pytest.approx(notch.rows, abs=4)
