@@ -202,10 +202,22 @@ def _settle(faults: np.ndarray, cells: np.ndarray) -> np.ndarray:
     for start, stop in runs(faults > 0):
         if stop - start >= _MIN_CELL_ROWS or start == 0 or stop == len(faults):
             settled[max(start - 1, 0) : stop + 1] = np.bincount(faults[start:stop]).argmax()
-    for fade in fades(np.log(column_medians(cells.T) + 0.004)):
+    for fade in _fades(cells):
         rows = settled[fade]
         rows[rows == 0] = rows.max()
     return settled
+
+
+def mark_lamp_coming_on(faults: np.ndarray, cells: np.ndarray) -> None:
+    """Carry the last band's gap on while the light still rises: a bright background, half lit, passes for strip."""
+    for fade in _fades(cells):
+        if fade.start == 0 and fade.stop > 2 * _MIN_CELL_ROWS:
+            rows = faults[fade]
+            rows[rows == 0] = Fault.DARK
+
+
+def _fades(cells: np.ndarray) -> list[slice]:
+    return fades(np.log(column_medians(cells.T) + 0.004))
 
 
 def as_gaps(faults: np.ndarray, band: Band) -> list[Gap]:

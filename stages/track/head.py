@@ -17,7 +17,7 @@ class Head(Struct):
     bands: int = 0  # left in which to check
     misfits: int = 0  # bands in a row
     levels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))  # of the cells when first seen
-    changed: np.ndarray = field(default_factory=lambda: np.zeros(0, np.bool_))  # the cells that have since looked otherwise
+    changed: np.ndarray = field(default_factory=lambda: np.zeros(0, np.bool_))  # the cells that differed since
 
     def watch(self, logs: np.ndarray) -> None:
         """Note which cells have changed in these rows. A change of light, which moves them all, does not count."""

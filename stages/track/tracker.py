@@ -72,6 +72,8 @@ class Tracker:
         state.next_row = band.row0 + band.rows
 
         found = faults.whole_width(samples, _strip_cells(state.sides, width), state.sides, state.usual, self._settings)
+        if state.absent and state.head.bands:
+            faults.mark_lamp_coming_on(found, samples.cells)
         if np.count_nonzero(found) and (state.absent or Fault.NO_STRIP.value in found):
             state.head = Head(HEAD_BANDS)
         surface, welds = self._survey(samples, found) or (None, [])

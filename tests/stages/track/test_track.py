@@ -339,3 +339,12 @@ def test_nor_is_a_long_notch():
     notch = Planted("notch", (620, 1520), (20, 220))
     [defect] = inspect(threaded_in(Coil(2048, 2000, 3, level=0.45, wander_px=5, defects=(notch,)))).defects
     assert defect.rows == pytest.approx(notch.rows, abs=4)
+
+
+@pytest.mark.parametrize(("fade_rows", "lit"), [(150, 480), (300, 410), (300, 560)])
+def test_a_lamp_that_comes_on_slowly_over_a_bright_background_is_no_defect(fade_rows, lit):
+    coil = Coil(1300, 2000, 191, roughness=0.02, level=0.45, background=1.0, vignetting=0.15)
+    light = np.interp(np.arange(coil.rows), (lit - fade_rows, lit), (0, 1))
+    result = inspect((coil.render(0, coil.rows) * light[:, None] + 0.5).astype(np.uint8))
+    assert result.boxes == []
+    assert result.gaps[-1][1] <= lit + 24
