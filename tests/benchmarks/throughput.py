@@ -57,7 +57,7 @@ def main(seed=101):
                 tiles_s = statistics.median(run["tiles_analysed"] / run["seconds"] for run in runs)
             print(f"{width:5} {bits:5} {share:8.0%} {rate / 1e6:6.0f} {tiles_s * yardstick:16.1f}  {' '.join(options)}")
 
-        coil = looping_coil(4096, 0.03, seed=seed)
+        folder, coil = Path(name), looping_coil(4096, 0.03, seed=seed)
         short, long = (timed_run(save_looped(strip, coil, n), folder, sample_s=0.2) for n in (6, 60))
         print(f"memory, all processes (PSS): {short['pss_mb']:.0f} MB; at ten times the length {long['pss_mb']:.0f} MB")
         # In one process the stages do not contend for the cores, so their times are their own.
