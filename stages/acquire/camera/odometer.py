@@ -92,6 +92,9 @@ class Odometer:
             step = max(step, last.mark - last.position + estimated)  # with no encoder, steel is never taken as seen
             self._forwards = True
         else:
+            if not last.rows and abs(last.position + counted - last.mark) <= self._jitter_rows:
+                # The line stood, perhaps just inside this frame. It follows on from the last, unless a gap did.
+                step = last.mark - last.position if last.cause == "lost_frames" else counted
             # Any less than was imaged, lost frames included, and the strip may have turned in the held frame.
             if estimated and abs(counted - step) <= self._jitter_rows:
                 step = counted  # the difference is the clock's error, not the encoder's jitter

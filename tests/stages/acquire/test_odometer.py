@@ -144,3 +144,19 @@ def test_the_rate_of_a_slow_line_is_learnt():
         odometer.place(Shot(shot(0, 0).frame, second, None, second))
         odometer.pause(None, second + 0.5)
     assert odometer.reading.rate_hz == pytest.approx(100, rel=0.05)
+
+
+@pytest.mark.parametrize("away_frames", [0, 5])
+@pytest.mark.parametrize("rows_into_frame", [0, 1, 2, 3, 27])
+def test_a_stop_just_inside_a_frame_is_no_gap_and_shifts_nothing(rows_into_frame, away_frames):
+    odometer, items, resumed = new_odometer(), [], 100 + away_frames
+    for frame in range(100):
+        items += odometer.place(shot(frame, frame + 1, frame * HEIGHT))
+    if away_frames:
+        items += odometer.release(None, 0)
+        odometer.interrupt("camera_offline")
+    items += odometer.pause(resumed * HEIGHT + rows_into_frame, resumed * HEIGHT / RATE_HZ)
+    for frame in range(resumed, resumed + 3):
+        items += odometer.place(shot(frame, frame + 1, frame * HEIGHT))
+    gaps = [(100 * HEIGHT, away_frames * HEIGHT + rows_into_frame, False)] if away_frames else []
+    assert holes(items) == gaps
