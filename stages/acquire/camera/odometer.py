@@ -48,6 +48,7 @@ class Reading(Struct):
     recent_rows: float = 0  # these two fade together; their ratio is the line rate
     recent_s: float = 0.05
     paused: bool = False
+    joined: bool = False  # the mark is where the camera's latest frame ended
     broken: bool = False  # the camera was closed since the last frame, so its counters may have been reset
     encoder_proven: bool = False
     cause: GapCause = "lost_frames"  # of the next hole
@@ -74,7 +75,7 @@ class Odometer:
         """Note that the camera has been closed."""
         if not self.reading.broken or cause == "camera_offline":
             self.reading.cause = cause
-        self.reading.broken = True
+        self.reading.broken, self.reading.joined = True, False
 
     def place(self, shot: Shot) -> list[Frame | Gap]:
         """Take a frame; return the new steel and the holes that are now certain."""
@@ -92,9 +93,8 @@ class Odometer:
             step = max(step, last.mark - last.position + estimated)  # with no encoder, steel is never taken as seen
             self._forwards = True
         else:
-            if not last.rows and abs(last.position + counted - last.mark) <= self._jitter_rows:
-                # The line stood, perhaps just inside this frame. It follows on from the last, unless a gap did.
-                step = last.mark - last.position if last.cause == "lost_frames" else counted
+            if not last.rows:
+                step, counted = self._after_stop(step, counted)
             # Any less than was imaged, lost frames included, and the strip may have turned in the held frame.
             if estimated and abs(counted - step) <= self._jitter_rows:
                 step = counted  # the difference is the clock's error, not the encoder's jitter
@@ -103,13 +103,13 @@ class Odometer:
                 items += self._doubt(counted, step)
                 step = counted
             else:
-                self._odd, last.encoder_proven = 0, last.encoder_proven or step > 0
+                self._odd, last.encoder_proven = 0, last.encoder_proven or step > self._jitter_rows
             items += self._release(self._forwards)
         self._measure_rate(max(abs(step), rows), shot.time_s)
         self._blame_incomplete()
         last.time_s, last.frame_id, last.count = shot.time_s, shot.frame_id, shot.count
         last.position, last.rows, last.estimated = last.position + step, rows, estimated
-        last.paused = last.broken = False
+        last.paused = last.broken = last.joined = False
         self._held, self._incomplete = shot.frame, 0
         if shot.count is None:
             items += self._release(True)
@@ -155,6 +155,16 @@ class Odometer:
     def _jitter_rows(self) -> int:
         return min(JITTER_ROWS, self.reading.height // 4)
 
+    def _after_stop(self, step: int, counted: int) -> tuple[int, int]:
+        """Both distances to a frame from where the line stood, which may have been inside that frame."""
+        last = self.reading
+        to_mark = last.mark - last.position
+        if last.joined and not self._incomplete and -last.height < counted - to_mark <= self._jitter_rows:
+            # If it starts short of the mark, the last frame held a reversal, which the rows up to the stop hid.
+            return to_mark, to_mark
+        near = min(abs(counted - to_mark), abs(counted - step)) <= self._jitter_rows  # which is no jitter here
+        return counted if near else step, counted
+
     def _count_incomplete(self) -> list[Frame | Gap]:
         """The next whole frame tells how much was lost, but a link that spoils them all must not pass in silence."""
         last = self.reading
@@ -198,14 +208,14 @@ class Odometer:
         seen = last.mark - last.position
         if seen < last.rows:
             items.append(Frame(frame.pixels[seen:], frame.white))
-            last.mark = last.position + last.rows
+            last.mark, last.joined = last.position + last.rows, True
         return items
 
     def _hole(self, end: int) -> list[Frame | Gap]:
         last = self.reading
         if end <= last.mark:
             return []
-        rows, last.mark = end - last.mark, end
+        rows, last.mark, last.joined = end - last.mark, end, False
         return [Gap(row0=0, rows=rows, cause=last.cause, detail=DETAILS[last.cause], estimated=last.estimated)]
 
     def _expected(self, elapsed_s: float) -> int:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stripscan.pipeline.errors import UserError
-from stripscan.stages.acquire.camera.odometer import Odometer, Reading, Shot
+from stripscan.stages.acquire.camera.odometer import JITTER_ROWS, Odometer, Reading, Shot
 from stripscan.stages.acquire.frames import Frame
 from stripscan.stages.acquire.settings import CameraSettings
 from stripscan.stages.messages import Gap
@@ -160,3 +160,44 @@ def test_a_stop_just_inside_a_frame_is_no_gap_and_shifts_nothing(rows_into_frame
         items += odometer.place(shot(frame, frame + 1, frame * HEIGHT))
     gaps = [(100 * HEIGHT, away_frames * HEIGHT + rows_into_frame, False)] if away_frames else []
     assert holes(items) == gaps
+
+
+@pytest.mark.parametrize("rows_into_frame", [0, 1, 2, 3])
+def test_nor_does_one_after_a_lost_frame(rows_into_frame):
+    odometer = new_odometer()
+    items = [item for frame in range(10) for item in odometer.place(shot(frame, frame + 1, frame * HEIGHT))]
+    items += odometer.pause(11 * HEIGHT + rows_into_frame, 0.11)
+    items += [item for frame in range(11, 15) for item in odometer.place(shot(frame, frame + 1, frame * HEIGHT))]
+    assert holes(items) == [(10 * HEIGHT, HEIGHT + rows_into_frame, False)]
+
+
+@pytest.mark.parametrize("rows_into_frame", [1, 98, 99])
+def test_nor_one_inside_a_frame_that_is_then_lost(rows_into_frame):
+    odometer = new_odometer()
+    items = [item for frame in range(10) for item in odometer.place(shot(frame, frame + 1, frame * HEIGHT))]
+    items += odometer.pause(10 * HEIGHT + rows_into_frame, 0.11)
+    items += [item for frame in range(11, 15) for item in odometer.place(shot(frame, frame + 1, frame * HEIGHT))]
+    assert holes(items) == [(10 * HEIGHT, HEIGHT, False)]
+
+
+@pytest.mark.parametrize("stops_to_turn", [False, True])
+def test_no_steel_is_passed_over_when_the_line_stops_just_after_a_reversal(stops_to_turn):
+    random = np.random.default_rng(0)
+    for _ in range(400):
+        ahead, back = random.integers(2000, 2100), random.integers(5, 300)
+        steps = np.repeat([1, -1, 1], [ahead, back, 1000])
+        position = np.cumsum(steps) - steps
+        stops = [ahead, ahead + back] * stops_to_turn + [ahead + back + random.integers(5, 200)]
+        odometer, items = new_odometer(), []
+        for index in range(len(steps) // HEIGHT):
+            rows, time_s = slice(index * HEIGHT, (index + 1) * HEIGHT), (index + 1) * HEIGHT / RATE_HZ
+            for stop in stops:  # the camera keeps the unfinished frame
+                items += odometer.pause(int(position[stop]), time_s) if stop // HEIGHT == index else []
+            frame = Frame((position - (steps < 0))[rows, None])
+            items += odometer.place(Shot(frame, index + 1, int(position[rows.start]), time_s))
+        end = 0  # of the steel that has been shown or declared
+        for item in items:
+            assert isinstance(item, Gap) or item.pixels.min() <= end + JITTER_ROWS
+            end = end + item.rows if isinstance(item, Gap) else max(end, item.pixels.max() + 1)
+        assert end > 2400
+        assert -JITTER_ROWS <= odometer.reading.mark - end < HEIGHT
