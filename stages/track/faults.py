@@ -11,7 +11,7 @@ from stripscan.stages.jit import array, kernel
 from stripscan.stages.messages import Band, Gap, GapCause
 from stripscan.stages.series import column_medians, count_below, median, ranked, running_median, runs
 from stripscan.stages.track.edges import Edge, find_edges
-from stripscan.stages.track.fades import fades
+from stripscan.stages.track.fades import fades, rises_throughout
 from stripscan.stages.track.kernels import CELL_COLS, CELL_ROWS, grain
 from stripscan.stages.track.messages import MIN_WIDTH_PX
 from stripscan.stages.track.samples import Samples
@@ -24,6 +24,7 @@ _SIDES, _CELLS = UniTuple(UniTuple(float64, 3), 2), array("float32", 2)
 _BLACK = 0.02  # darker than any lit background
 _DIM = 0.16  # below this, a fall to _FADED of the expected level is a fault
 _FADED = 0.36
+_HIDDEN = 0.7  # of the background's level
 _FIRST_LIGHT = 1.25  # times min_level: with no strip seen yet, this much is needed to tell it from background
 _CROP_LIGHT = 0.8
 _CLIPPED = 0.985  # a mean this high has most of its pixels at white
@@ -186,9 +187,22 @@ def part_width(cells: np.ndarray, expected: np.ndarray, backdrop: float, setting
     unlit = cells < np.maximum(np.minimum(_FADED * expected, _DIM), 0.4 * settings.min_level)
     faults[unlit.sum(axis=1) >= least] = Fault.BLOCKED
     # A hole or a notch would show the background, so less width is needed if it is darker than that.
-    faults[(unlit & (cells < 0.7 * backdrop)).sum(axis=1) >= least / 2] = Fault.BLOCKED
+    faults[(unlit & (cells < _HIDDEN * backdrop)).sum(axis=1) >= least / 2] = Fault.BLOCKED
     faults[(cells >= _CLIPPED).sum(axis=1) >= least] = Fault.SATURATED
     return _settle(faults, cells)
+
+
+def mark_hidden_while_away(
+    faults: np.ndarray, cells: np.ndarray, edges: tuple[Edge, Edge], settings: TrackSettings
+) -> None:
+    """The next strip may be narrower than the last, whose cells these are, but only background can lie beside it."""
+    known = [level for edge in edges for level in (edge.backdrop, edge.outermost) if level is not None]
+    hidden, least = np.zeros_like(faults), settings.blocked_px / CELL_COLS
+    if known and min(known) >= _BLACK:
+        hidden[(cells < min(_HIDDEN * min(known), _DIM)).sum(axis=1) >= least] = Fault.BLOCKED
+    if known and not any(edge.bright for edge in edges):
+        hidden[(cells >= _CLIPPED).sum(axis=1) >= least] = Fault.SATURATED
+    np.copyto(faults, _settle(hidden, cells), where=faults == 0)
 
 
 def _settle(faults: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -202,7 +216,7 @@ def _settle(faults: np.ndarray, cells: np.ndarray) -> np.ndarray:
     for start, stop in runs(faults > 0):
         if stop - start >= _MIN_CELL_ROWS or start == 0 or stop == len(faults):
             settled[max(start - 1, 0) : stop + 1] = np.bincount(faults[start:stop]).argmax()
-    for fade in _fades(cells):
+    for fade in fades(_log_levels(cells)):
         rows = settled[fade]
         rows[rows == 0] = rows.max()
     return settled
@@ -210,14 +224,16 @@ def _settle(faults: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 def mark_lamp_coming_on(faults: np.ndarray, cells: np.ndarray) -> None:
     """Carry the last band's gap on while the light still rises: a bright background, half lit, passes for strip."""
-    for fade in _fades(cells):
+    logs = _log_levels(cells)
+    for fade in [slice(0, len(logs))] if rises_throughout(logs) else fades(logs):
         if fade.start == 0 and fade.stop > 2 * _MIN_CELL_ROWS:
             rows = faults[fade]
             rows[rows == 0] = Fault.DARK
 
 
-def _fades(cells: np.ndarray) -> list[slice]:
-    return fades(np.log(column_medians(cells.T) + 0.004))
+def _log_levels(cells: np.ndarray) -> np.ndarray:
+    logs: np.ndarray = np.log(column_medians(cells.T) + 0.004)
+    return logs
 
 
 def as_gaps(faults: np.ndarray, band: Band) -> list[Gap]:

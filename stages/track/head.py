@@ -9,7 +9,7 @@ from stripscan.stages.track.kernels import CELL_COLS, GAIN_TOLERANCE
 
 HEAD_BANDS, _MISFIT_BANDS = 12, 3
 _CHANGE = 0.2  # of a cell's log level
-_FIRST_ROWS = 3  # of cells
+_GLIMPSE_ROWS = 3  # of cells: steel in view for this long has been seen
 _WANDER_CELLS = 2
 
 
@@ -22,12 +22,13 @@ class Head(Struct):
     def watch(self, logs: np.ndarray) -> None:
         """Note which cells have changed in these rows. A change of light, which moves them all, does not count."""
         if not len(self.levels):
-            self.levels, self.changed = column_medians(logs[:_FIRST_ROWS]), np.zeros(logs.shape[1], np.bool_)
-        change = column_medians(logs) - self.levels
-        if np.ptp(np.quantile(change, (0.02, 0.98))) > _CHANGE:
-            self.changed |= np.abs(change) > _CHANGE
-        else:
-            self.levels = self.levels + median(change)
+            self.levels, self.changed = column_medians(logs[:_GLIMPSE_ROWS]), np.zeros(logs.shape[1], np.bool_)
+        for glimpse in np.array_split(logs, max(len(logs) // _GLIMPSE_ROWS, 1)):
+            change = column_medians(glimpse) - self.levels
+            if np.ptp(np.quantile(change, (0.02, 0.98))) > _CHANGE:
+                self.changed |= np.abs(change) > _CHANGE
+            else:
+                self.levels = self.levels + median(change)
 
     def misled(self, known: tuple[Edge, Edge], fresh: tuple[Edge, Edge], error: np.ndarray, *, whole: bool) -> bool:
         """Whether to take the fresh edges, and the profile that differs by ``error`` from the known one.

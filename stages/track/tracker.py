@@ -36,7 +36,7 @@ class State(Struct):
     profile: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     gain: float = 0.0
     usual: Usual = field(default_factory=Usual)
-    bands: int = 0
+    bands: int = 0  # since the strip was found
     steady_bands: int = 0  # of a narrow picture, in a row, whose profile was that of the one before
     weld_end_row: int = -1
     absent: bool = True  # the strip has yet to be found, or has left and may come back elsewhere
@@ -71,7 +71,10 @@ class Tracker:
         state = self.state
         state.next_row = band.row0 + band.rows
 
-        found = faults.whole_width(samples, _strip_cells(state.sides, width), state.sides, state.usual, self._settings)
+        strip = _strip_cells(state.sides, width)
+        found = faults.whole_width(samples, strip, state.sides, state.usual, self._settings)
+        if state.absent:
+            faults.mark_hidden_while_away(found, samples.cells[:, strip], state.sides, self._settings)
         if state.absent and state.head.bands:
             faults.mark_lamp_coming_on(found, samples.cells)
         if np.count_nonzero(found) and (state.absent or Fault.NO_STRIP.value in found):
@@ -116,10 +119,11 @@ class Tracker:
         rows = samples.rows.reshape(-1, 2).take(usable, axis=0).ravel()
         gains, steps = _smoothed(gains)
         light = np.exp(gains).repeat(2)  # in each sampled row
+        doubtful = state.bands == 1 and state.sides[0].lost  # a fault came on in the one band that was learnt from
         left, right = self._follow_edges(samples, rows, light, own)
         levels = profile.unlit_levels(logs, gains, state.profile, left[2], right[2], width)
         crop = width < MIN_WIDTH_PX and (bool(steps) or state.steady_bands < _STEADY_BANDS)
-        profiles, profile_of = self._follow_profile(levels, steps, own, strip, width, crop)
+        profiles, profile_of = self._follow_profile(levels, steps, own, strip, width, crop or doubtful)
         if crop:
             steady = not steps and np.abs(profiles[-1] - state.profile).max() < _STEADY_ERROR
             state.steady_bands = (state.steady_bands + 1) * int(steady)
@@ -157,11 +161,11 @@ class Tracker:
         end = next(iter(steps), len(gains))
         seen = column_medians((logs[:, strip] - gains[:, None])[:end])
         fresh = profile.extend(profile.learn(seen), strip.start, logs.shape[1])
-        # The strip that comes back after a gap may be another.
-        if state.head.bands and len(after_gaps := logs[usable > found.nonzero()[0].max(initial=-1)]):
-            state.head.watch(after_gaps)
+        if state.head.bands:  # the strip that comes back after a gap may be another
+            state.head.watch(logs[usable > found[: usable[-1]].nonzero()[0].max(initial=-1)])
         if state.absent or state.head.misled(state.sides, sides, (fresh - state.profile)[strip], whole=not found.any()):
             state.sides, state.profile, state.gain, state.absent = sides, fresh, float(gains[0]), False
+            state.bands = 0
         if not state.head.bands:
             state.head = Head()  # which keeps the checkpoint small
 
@@ -186,7 +190,7 @@ class Tracker:
         return lines
 
     def _follow_profile(
-        self, levels: np.ndarray, steps: dict[int, float], own: slice, before: slice, width: int, crop: bool
+        self, levels: np.ndarray, steps: dict[int, float], own: slice, before: slice, width: int, afresh: bool
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """The profile of each stretch between steps in the gain, and which one each row of cells has."""
         state, strip = self.state, _strip_cells(self.state.sides, width)
@@ -199,7 +203,7 @@ class Tracker:
             if stop > own.start:
                 seen = column_medians(levels[max(start, own.start) : stop, strip])
                 other_steel = index > 0 and np.mean(np.abs(seen - current) > 0.04) > 0.3
-                if widened or other_steel or crop:
+                if widened or other_steel or afresh:
                     current = profile.learn(seen)
                 else:
                     current = profile.adapt(current, seen)

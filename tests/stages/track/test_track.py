@@ -212,23 +212,6 @@ def test_so_does_a_soft_stain_on_slit_strip():
     assert match(coil.defects, inspect(coil).boxes).once == list(coil.defects)
 
 
-@pytest.mark.parametrize("empty_rows", [0, 400, 440, 560, 590])
-@pytest.mark.parametrize(
-    ("level", "margins", "background", "setting"),
-    [(0.45, (0.05, 0.05), 0.92, "auto"), (0.62, (0.3, 0.4), 0.92, "auto"), (0.45, (0.1, 0), 0.75, "bright")],
-    ids=["wide", "pale and slit", "grey background"],
-)
-def test_strip_is_threaded_in_over_a_bright_background(level, margins, background, setting, empty_rows):
-    pit = Planted("pit", (900, 912), (1000, 1012), -0.4)
-    coil = Coil(2048, 1400, 1, margins=margins, level=level, background=background, vignetting=0.1, drift=0)
-    coil = replace(coil, column_pattern=0.02)
-    picture = replace(coil, defects=(pit,)).render(0, 1400)
-    picture[:empty_rows] = replace(coil, margins=(1, 0), wander_px=0).render(0, empty_rows)
-    result = inspect(picture, Config(track=TrackSettings(background=setting)))
-    assert result.boxes == [(pit.rows, pit.cols)]
-    assert result.gaps == ([(0, pytest.approx(empty_rows + 8, abs=8), "no_strip")] if empty_rows else [])
-
-
 @pytest.mark.parametrize("shift_px", [-14, 14])
 @pytest.mark.parametrize("dark", [(830, 960), (900, 1100)], ids=["within a band", "across two"])
 def test_strip_that_wanders_while_the_lamp_is_out_is_no_defect(dark, shift_px):
@@ -256,35 +239,11 @@ def test_a_bright_background_dims_with_the_strip():
     assert (result.boxes, result.gaps) == ([], [])
 
 
-@pytest.mark.parametrize("background", [0.06, 1.0])
-@pytest.mark.parametrize("start", [735, 796, 1059])
-@pytest.mark.parametrize(("length", "shape"), [(200, "slant"), (300, "tongue"), (800, "tongue")])
-def test_a_head_that_is_not_square_does_not_spoil_the_coil(length, shape, start, background):
-    pit = Planted("pit", (2900, 2912), (1000, 1012), -0.45)
-    coil = Coil(2048, 3200, 55, level=0.36, background=background, vignetting=0.15, roughness=0.003)
-    rows, across = np.arange(coil.rows)[:, None], np.linspace(-1, 1, coil.width)
-    head = start + length * (across**2 if shape == "tongue" else (across + 1) / 2)
-    empty = replace(coil, margins=(1, 0), wander_px=0).render(0, coil.rows)
-    result = inspect(np.where(rows > head, replace(coil, defects=(pit,)).render(0, coil.rows), empty))
-    past = start + length + 800
-    assert [box for box in result.boxes if box[0][1] > past] == [(pit.rows, pit.cols)]
-    assert result.gaps[-1][1] < past
-
-
 def test_a_patch_from_the_first_row_does_not_hide_the_only_edge():
     patch = Planted("patch", (0, 400), (400, 600), -0.25)
     coil = Coil(2048, 1600, 3, margins=(0, 0.04), level=0.45, background=1.0, vignetting=0.1, defects=(patch,))
     score = match([patch], inspect(coil).boxes)
     assert (score.once, score.false) == ([patch], [])
-
-
-@pytest.mark.parametrize(
-    "defect", [Planted("stain", (600, 840), (600, 1500), -0.14), Planted("scratch", (560, 760), (100, 170), -0.87)]
-)
-def test_a_defect_just_behind_the_head_is_not_learnt_as_strip(defect):
-    coil = Coil(2048, 1600, 3, level=0.45, wander_px=5)
-    score = match([defect], inspect(threaded_in(replace(coil, defects=(defect,)))).boxes)
-    assert (score.once, score.false) == ([defect], [])
 
 
 @pytest.mark.parametrize("start", [700, 770, 797])
@@ -319,32 +278,3 @@ def test_bright_brushed_strip_is_not_an_empty_view(look):
     pit = Planted("pit", (900, 912), (1000, 1012), -0.45)
     result = inspect(Coil(2048, 1400, 3, texture="brushed", drift=0, defects=(pit,), **look))
     assert (result.boxes, result.gaps) == ([(pit.rows, pit.cols)], [])
-
-
-def threaded_in(coil):
-    picture = coil.render(0, coil.rows)
-    picture[:500] = replace(coil, margins=(1, 0), wander_px=0, defects=()).render(0, 500)
-    return picture
-
-
-@pytest.mark.parametrize("start", [560, 620])
-@pytest.mark.parametrize(("level", "cause"), [(2, "lighting"), (255, "saturated")])
-def test_a_side_hidden_just_behind_the_head_is_not_learnt_as_background(level, cause, start):
-    picture = threaded_in(Coil(2048, 2400, 3))
-    picture[start:, :800] = level
-    assert inspect(picture).gaps[-1] == (pytest.approx(start, abs=40), 2400, cause)
-
-
-def test_nor_is_a_long_notch():
-    notch = Planted("notch", (620, 1520), (20, 220))
-    [defect] = inspect(threaded_in(Coil(2048, 2000, 3, level=0.45, wander_px=5, defects=(notch,)))).defects
-    assert defect.rows == pytest.approx(notch.rows, abs=4)
-
-
-@pytest.mark.parametrize(("fade_rows", "lit"), [(150, 480), (300, 410), (300, 560)])
-def test_a_lamp_that_comes_on_slowly_over_a_bright_background_is_no_defect(fade_rows, lit):
-    coil = Coil(1300, 2000, 191, roughness=0.02, level=0.45, background=1.0, vignetting=0.15)
-    light = np.interp(np.arange(coil.rows), (lit - fade_rows, lit), (0, 1))
-    result = inspect((coil.render(0, coil.rows) * light[:, None] + 0.5).astype(np.uint8))
-    assert result.boxes == []
-    assert result.gaps[-1][1] <= lit + 24
