@@ -127,10 +127,9 @@ class Tracker:
         if crop:
             steady = not steps and np.abs(profiles[-1] - state.profile).max() < _STEADY_ERROR
             state.steady_bands = (state.steady_bands + 1) * int(steady)
+        if 0 < state.usual.level < edges.DARK_LEVEL and not self._backdrop() and _arrives(ratios[-1] - state.gain):
+            state.absent, state.head = True, Head(HEAD_BANDS)
         state.profile, state.gain = profiles[profile_of[own.stop - 1]], float(gains[own.stop - 1])
-        if 0 < state.usual.level < edges.DARK_LEVEL and not self._backdrop():
-            # If something wide and much brighter comes into a dim picture, that was background and this is strip.
-            state.absent = int((ratios[-1] - state.gain > _ARRIVAL_STEP).sum()) * CELL_COLS >= MIN_WIDTH_PX
         state.usual.note_level(median(cells[own.stop - 1, strip]))
 
         surface = self._surface(samples, found, rows, (left, right), light, profiles, profile_of)
@@ -247,6 +246,11 @@ def _strip_cells(sides: tuple[Edge, Edge], width: int) -> slice:
     first, last = round(left / CELL_COLS), round((width - right) / CELL_COLS)
     middle = min(max((first + last) // 2, 0), (width - 1) // CELL_COLS)
     return slice(first, last) if first < last else slice(middle, middle + 1)
+
+
+def _arrives(rises: np.ndarray) -> bool:
+    """If something wide and much brighter comes into a dim picture, that was background and this is strip."""
+    return int((rises > _ARRIVAL_STEP).sum()) * CELL_COLS >= MIN_WIDTH_PX
 
 
 def _smoothed(measured: np.ndarray) -> tuple[np.ndarray, dict[int, float]]:

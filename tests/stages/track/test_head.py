@@ -131,3 +131,12 @@ def test_a_side_hidden_in_the_first_band_does_not_spoil_the_clean_level(start):
     result = inspect(picture)
     assert [box for box in result.boxes if box[0][1] > 1000] == [(pit.rows, pit.cols)]
     assert result.gaps[-1][1] == pytest.approx(1000, abs=24)
+
+
+@pytest.mark.parametrize(("start", "slant_rows"), [(424, 0), (591, 0), (520, 200)])
+def test_strip_is_found_when_it_covers_a_background_light_enough_to_pass_for_it(start, slant_rows):
+    pit = Planted("pit", (2000, 2012), (1000, 1012), -0.45)
+    coil = Coil(2048, 2400, 5, level=0.36, background=0.15, vignetting=0.15, defects=(pit,))
+    result = inspect(threaded_in(coil, start, slant_rows))
+    assert [box for box in result.boxes if box[0][1] > start + slant_rows + 800] == [(pit.rows, pit.cols)]
+    assert result.findings[-1].edges == pytest.approx(coil.edges(np.array(2300)), abs=3)
