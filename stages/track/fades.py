@@ -15,5 +15,8 @@ def fades(logs: np.ndarray) -> list[slice]:
 
 
 def rises_throughout(logs: np.ndarray) -> bool:
-    """Whether these log levels rise from end to end of a band, if too slowly to show from row to row."""
-    return len(logs) >= 16 and np.diff([median(part) for part in np.array_split(logs, 8)]).min() > _LEAST_RISE
+    """Whether these log levels rise all through a band, with no step, if too slowly to show from row to row."""
+    if len(logs) < 16:
+        return False
+    rises = np.diff([median(part) for part in np.array_split(logs, 8)])
+    return bool(rises.min() > _LEAST_RISE and np.diff(logs).max() < rises.max())

@@ -193,16 +193,18 @@ def part_width(cells: np.ndarray, expected: np.ndarray, backdrop: float, setting
 
 
 def mark_hidden_while_away(
-    faults: np.ndarray, cells: np.ndarray, edges: tuple[Edge, Edge], settings: TrackSettings
+    faults: np.ndarray, cells: np.ndarray, strip: slice, edges: tuple[Edge, Edge], settings: TrackSettings
 ) -> None:
-    """The next strip may be narrower than the last, whose cells these are, but only background can lie beside it."""
+    """The next strip may not fill the last one's cells, ``strip``, but only background can lie beside it."""
     known = [level for edge in edges for level in (edge.backdrop, edge.outermost) if level is not None]
     hidden, least = np.zeros_like(faults), settings.blocked_px / CELL_COLS
     if known and min(known) >= _BLACK:
-        hidden[(cells < min(_HIDDEN * min(known), _DIM)).sum(axis=1) >= least] = Fault.BLOCKED
+        unlit = cells < min(_HIDDEN * min(known), _DIM)
+        one_side = unlit[:, 0] != unlit[:, -1]  # both go dark if the exposure is lowered
+        hidden[one_side & (unlit[:, strip].sum(axis=1) >= least)] = Fault.BLOCKED
     if known and not any(edge.bright for edge in edges):
-        hidden[(cells >= _CLIPPED).sum(axis=1) >= least] = Fault.SATURATED
-    np.copyto(faults, _settle(hidden, cells), where=faults == 0)
+        hidden[(cells[:, strip] >= _CLIPPED).sum(axis=1) >= least] = Fault.SATURATED
+    np.copyto(faults, _settle(hidden, cells[:, strip]), where=faults == 0)
 
 
 def _settle(faults: np.ndarray, cells: np.ndarray) -> np.ndarray:

@@ -40,11 +40,11 @@ class Head(Struct):
         if moved < CELL_COLS and np.ptp(error) < GAIN_TOLERANCE:
             self.bands, self.misfits = 0 if whole else self.bands, 0
             return False
-        if self._gives_up_steel(known, fresh):
-            self.misfits = 0
+        self.misfits += 1
+        if self.misfits < _MISFIT_BANDS or self._gives_up_steel(known, fresh):
             return False
-        self.misfits = (self.misfits + 1) % _MISFIT_BANDS
-        return not self.misfits
+        self.misfits = 0
+        return True
 
     def _gives_up_steel(self, known: tuple[Edge, Edge], fresh: tuple[Edge, Edge]) -> bool:
         """Background that passed for strip has looked the same all along. What has not is hidden or damaged steel."""

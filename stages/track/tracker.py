@@ -36,7 +36,8 @@ class State(Struct):
     profile: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     gain: float = 0.0
     usual: Usual = field(default_factory=Usual)
-    bands: int = 0  # since the strip was found
+    bands: int = 0
+    misread: bool = False  # a side of the coil's first band was mostly hidden, so its profile is a guess
     steady_bands: int = 0  # of a narrow picture, in a row, whose profile was that of the one before
     weld_end_row: int = -1
     absent: bool = True  # the strip has yet to be found, or has left and may come back elsewhere
@@ -74,7 +75,7 @@ class Tracker:
         strip = _strip_cells(state.sides, width)
         found = faults.whole_width(samples, strip, state.sides, state.usual, self._settings)
         if state.absent:
-            faults.mark_hidden_while_away(found, samples.cells[:, strip], state.sides, self._settings)
+            faults.mark_hidden_while_away(found, samples.cells, strip, state.sides, self._settings)
         if state.absent and state.head.bands:
             faults.mark_lamp_coming_on(found, samples.cells)
         if np.count_nonzero(found) and (state.absent or Fault.NO_STRIP.value in found):
@@ -119,17 +120,17 @@ class Tracker:
         rows = samples.rows.reshape(-1, 2).take(usable, axis=0).ravel()
         gains, steps = _smoothed(gains)
         light = np.exp(gains).repeat(2)  # in each sampled row
-        doubtful = state.bands == 1 and state.sides[0].lost  # a fault came on in the one band that was learnt from
         left, right = self._follow_edges(samples, rows, light, own)
         levels = profile.unlit_levels(logs, gains, state.profile, left[2], right[2], width)
         crop = width < MIN_WIDTH_PX and (bool(steps) or state.steady_bands < _STEADY_BANDS)
-        profiles, profile_of = self._follow_profile(levels, steps, own, strip, width, crop or doubtful)
+        profiles, profile_of = self._follow_profile(levels, steps, own, strip, width, crop)
         if crop:
             steady = not steps and np.abs(profiles[-1] - state.profile).max() < _STEADY_ERROR
             state.steady_bands = (state.steady_bands + 1) * int(steady)
-        if 0 < state.usual.level < edges.DARK_LEVEL and not self._backdrop() and _arrives(ratios[-1] - state.gain):
-            state.absent, state.head = True, Head(HEAD_BANDS)
         state.profile, state.gain = profiles[profile_of[own.stop - 1]], float(gains[own.stop - 1])
+        if 0 < state.usual.level < edges.DARK_LEVEL and not self._backdrop():
+            # If something wide and much brighter comes into a dim picture, that was background and this is strip.
+            state.absent = int((ratios[-1] - state.gain > _ARRIVAL_STEP).sum()) * CELL_COLS >= MIN_WIDTH_PX
         state.usual.note_level(median(cells[own.stop - 1, strip]))
 
         surface = self._surface(samples, found, rows, (left, right), light, profiles, profile_of)
@@ -164,7 +165,6 @@ class Tracker:
             state.head.watch(logs[usable > found[: usable[-1]].nonzero()[0].max(initial=-1)])
         if state.absent or state.head.misled(state.sides, sides, (fresh - state.profile)[strip], whole=not found.any()):
             state.sides, state.profile, state.gain, state.absent = sides, fresh, float(gains[0]), False
-            state.bands = 0
         if not state.head.bands:
             state.head = Head()  # which keeps the checkpoint small
 
@@ -189,7 +189,7 @@ class Tracker:
         return lines
 
     def _follow_profile(
-        self, levels: np.ndarray, steps: dict[int, float], own: slice, before: slice, width: int, afresh: bool
+        self, levels: np.ndarray, steps: dict[int, float], own: slice, before: slice, width: int, crop: bool
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """The profile of each stretch between steps in the gain, and which one each row of cells has."""
         state, strip = self.state, _strip_cells(self.state.sides, width)
@@ -202,7 +202,7 @@ class Tracker:
             if stop > own.start:
                 seen = column_medians(levels[max(start, own.start) : stop, strip])
                 other_steel = index > 0 and np.mean(np.abs(seen - current) > 0.04) > 0.3
-                if widened or other_steel or afresh:
+                if widened or other_steel or crop or state.misread:
                     current = profile.learn(seen)
                 else:
                     current = profile.adapt(current, seen)
@@ -210,6 +210,7 @@ class Tracker:
                         current = profile.learn(current)
             profiles.append(profile.extend(current, strip.start, levels.shape[1]))
             profile_of[start:stop] = index
+        state.misread = widened and state.bands == 1 and not state.head.bands
         return profiles, profile_of
 
     def _surface(
@@ -246,11 +247,6 @@ def _strip_cells(sides: tuple[Edge, Edge], width: int) -> slice:
     first, last = round(left / CELL_COLS), round((width - right) / CELL_COLS)
     middle = min(max((first + last) // 2, 0), (width - 1) // CELL_COLS)
     return slice(first, last) if first < last else slice(middle, middle + 1)
-
-
-def _arrives(rises: np.ndarray) -> bool:
-    """If something wide and much brighter comes into a dim picture, that was background and this is strip."""
-    return int((rises > _ARRIVAL_STEP).sum()) * CELL_COLS >= MIN_WIDTH_PX
 
 
 def _smoothed(measured: np.ndarray) -> tuple[np.ndarray, dict[int, float]]:

@@ -159,8 +159,9 @@ class Odometer:
         """Both distances to a frame from where the line stood, which may have been inside that frame."""
         last = self.reading
         to_mark = last.mark - last.position
-        if last.joined and not self._incomplete and -last.height < counted - to_mark <= self._jitter_rows:
-            # If it starts short of the mark, the last frame held a reversal, which the rows up to the stop hid.
+        # A frame that starts short of a mark that the stop lay beyond shows that the last one held a reversal.
+        reach = last.height if last.encoder_proven and to_mark <= self._jitter_rows else self._jitter_rows
+        if last.joined and not self._incomplete and -reach <= counted - to_mark <= self._jitter_rows:
             return to_mark, to_mark
         near = min(abs(counted - to_mark), abs(counted - step)) <= self._jitter_rows  # which is no jitter here
         return counted if near else step, counted

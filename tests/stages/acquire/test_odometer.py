@@ -126,6 +126,14 @@ def test_a_short_reversal_between_two_stops_is_not_new_steel():
     assert (holes(items), odometer.reading.mark) == ([], 170)
 
 
+def test_nor_is_one_that_triggers_no_rows():
+    odometer = new_odometer()
+    items = odometer.place(shot(0, 1, 5000)) + odometer.place(shot(1, 2, 5100))
+    items += odometer.pause(5200, 1) + odometer.pause(5140, 2)
+    items += odometer.place(Shot(Frame(np.arange(140, 240)[:, None]), 3, 5140, 3)) + odometer.pause(5240, 4)
+    assert (holes(items), odometer.reading.mark) == ([], 240)
+
+
 @pytest.mark.parametrize("counts", [0, 25, -100, 400])
 def test_an_encoder_that_never_agrees_is_refused(counts):
     with pytest.raises(UserError, match=f"gives {counts / 100:g} counts a row"):

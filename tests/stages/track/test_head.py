@@ -112,12 +112,12 @@ def test_nor_is_one_hidden_just_behind_the_second_head(start):
     assert inspect(picture).gaps[-1] == (pytest.approx(start, abs=24), 3000, "lighting")
 
 
-@pytest.mark.parametrize("background", [0.03, 0.06, 0.15, 0.95])
-def test_the_next_strip_may_be_narrower(background):
+@pytest.mark.parametrize(("background", "exposure"), [(0.03, 1), (0.06, 1), (0.06, 0.6), (0.15, 1), (0.95, 1)])
+def test_the_next_strip_may_be_narrower(background, exposure):
     pit = Planted("pit", (2400, 2412), (1000, 1012), -0.45)
     coil = Coil(2048, 2800, 3, level=0.45, background=background, vignetting=0.2, defects=(pit,))
     picture = threaded_in(replace(coil, margins=(0.3, 0.25)), 1500)
-    picture[:800] = coil.render(0, 800)
+    picture[:800], picture[1100:] = coil.render(0, 800), picture[1100:] * exposure
     result = inspect(picture)
     assert result.boxes == [(pit.rows, pit.cols)]
     assert result.gaps[-1][1] == pytest.approx(1500, abs=24)
@@ -134,9 +134,26 @@ def test_a_side_hidden_in_the_first_band_does_not_spoil_the_clean_level(start):
 
 
 @pytest.mark.parametrize(("start", "slant_rows"), [(424, 0), (591, 0), (520, 200)])
-def test_strip_is_found_when_it_covers_a_background_light_enough_to_pass_for_it(start, slant_rows):
+def test_min_level_tells_a_dark_grey_background_from_dim_strip(start, slant_rows):
     pit = Planted("pit", (2000, 2012), (1000, 1012), -0.45)
     coil = Coil(2048, 2400, 5, level=0.36, background=0.15, vignetting=0.15, defects=(pit,))
-    result = inspect(threaded_in(coil, start, slant_rows))
+    result = inspect(threaded_in(coil, start, slant_rows), Config(track=TrackSettings(min_level=0.2)))
     assert [box for box in result.boxes if box[0][1] > start + slant_rows + 800] == [(pit.rows, pit.cols)]
+    assert result.gaps[0][::2] == (0, "no_strip")
     assert result.findings[-1].edges == pytest.approx(coil.edges(np.array(2300)), abs=3)
+
+
+def test_steel_beside_a_wide_bright_patch_on_dim_strip_stays_strip():
+    pit = Planted("pit", (2500, 2512), (200, 212), -0.6)
+    picture = Coil(2048, 2800, 3, level=0.16, margins=(0, 0), vignetting=0.1, drift=0, defects=(pit,)).render(0, 2800)
+    picture[1010:1910, 400:1700] *= 2
+    result = inspect(picture)
+    assert (len(result.boxes), result.boxes[-1], result.gaps) == (2, (pit.rows, pit.cols), [])
+
+
+def test_a_stain_behind_a_dark_start_is_not_learnt_as_light():
+    stain = Planted("stain", (380, 620), (300, 1800), -0.2)
+    picture = Coil(2048, 1400, 3, level=0.45, defects=(stain,)).render(0, 1400)
+    picture[100:390] = 2
+    score = match([stain], inspect(picture).boxes)
+    assert (score.once, score.false) == ([stain], [])
