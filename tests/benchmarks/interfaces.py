@@ -70,12 +70,12 @@ def first_row_s(strip, **options):
 
 
 def video_rates(folder, width, codec, pixel_format, options):
-    """Mpx/s of `run`, and of decoding alone to grey on one core and on all."""
+    """Mpx/s of `run`, and of decoding alone to grey on one core and on all. Each is the median of three runs."""
     coil, path = looping_coil(width, 0.03, seed=SEED), folder / f"{codec}.mkv"
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate=25, width=coil.width, height=400, pix_fmt=pixel_format)
         stream.options = options
-        for frame in [frame for frame in coil.frames(400) if len(frame) == 400] * 3:
+        for frame in [frame for frame in coil.frames(400) if len(frame) == 400] * 12:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray")))
         container.mux(stream.encode())
 
@@ -85,11 +85,12 @@ def video_rates(folder, width, codec, pixel_format, options):
             for frame in container.decode(video=0):
                 frame.to_ndarray(format="gray")
 
-    run = timed_run(path, folder)
-    return [
-        run["rows_total"] * coil.width / 1e6 / s
-        for s in (run["seconds"], seconds(decode, "NONE"), seconds(decode, "AUTO"))
-    ]
+    rates = []
+    for _ in range(3):
+        run = timed_run(path, Path(tempfile.mkdtemp(dir=folder)))
+        times_s = run["seconds"], seconds(decode, "NONE"), seconds(decode, "AUTO")
+        rates.append(run["rows_total"] * coil.width / 1e6 / np.array(times_s))
+    return np.median(rates, axis=0)
 
 
 def main():
