@@ -182,13 +182,12 @@ def may_be_hidden(cells: np.ndarray, first: int, last: int) -> bool:
 
 def part_width(cells: np.ndarray, expected: np.ndarray, backdrop: float, settings: TrackSettings) -> np.ndarray:
     """Faults that hide a wide part of the strip, given its cells and what they should read."""
-    least = settings.blocked_px / CELL_COLS
     faults = np.zeros(len(cells), np.uint8)
     unlit = cells < np.maximum(np.minimum(_FADED * expected, _DIM), 0.4 * settings.min_level)
-    faults[unlit.sum(axis=1) >= least] = Fault.BLOCKED
+    faults[_cover(unlit, settings.blocked_px)] = Fault.BLOCKED
     # A hole or a notch would show the background, so less width is needed if it is darker than that.
-    faults[(unlit & (cells < _HIDDEN * backdrop)).sum(axis=1) >= least / 2] = Fault.BLOCKED
-    faults[(cells >= _CLIPPED).sum(axis=1) >= least] = Fault.SATURATED
+    faults[_cover(unlit & (cells < _HIDDEN * backdrop), settings.blocked_px / 2)] = Fault.BLOCKED
+    faults[_cover(cells >= _CLIPPED, settings.blocked_px)] = Fault.SATURATED
     return _settle(faults, cells)
 
 
@@ -197,14 +196,22 @@ def mark_hidden_while_away(
 ) -> None:
     """The next strip may not fill the last one's cells, ``strip``, but only background can lie beside it."""
     known = [level for edge in edges for level in (edge.backdrop, edge.outermost) if level is not None]
-    hidden, least = np.zeros_like(faults), settings.blocked_px / CELL_COLS
-    if known and min(known) >= _BLACK:
+    if not known:
+        return
+    hidden = np.zeros_like(faults)
+    if min(known) >= _BLACK:
         unlit = cells < min(_HIDDEN * min(known), _DIM)
         one_side = unlit[:, 0] != unlit[:, -1]  # both go dark if the exposure is lowered
-        hidden[one_side & (unlit[:, strip].sum(axis=1) >= least)] = Fault.BLOCKED
-    if known and not any(edge.bright for edge in edges):
-        hidden[(cells[:, strip] >= _CLIPPED).sum(axis=1) >= least] = Fault.SATURATED
+        hidden[one_side & _cover(unlit[:, strip], settings.blocked_px)] = Fault.BLOCKED
+    if not any(edge.bright for edge in edges):
+        hidden[_cover(cells[:, strip] >= _CLIPPED, settings.blocked_px)] = Fault.SATURATED
     np.copyto(faults, _settle(hidden, cells[:, strip]), where=faults == 0)
+
+
+def _cover(marked: np.ndarray, width_px: float) -> np.ndarray:
+    """The rows in which the marked cells add up to this width."""
+    rows: np.ndarray = marked.sum(axis=1) >= width_px / CELL_COLS
+    return rows
 
 
 def _settle(faults: np.ndarray, cells: np.ndarray) -> np.ndarray:

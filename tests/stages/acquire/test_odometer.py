@@ -170,22 +170,16 @@ def test_a_stop_just_inside_a_frame_is_no_gap_and_shifts_nothing(rows_into_frame
     assert holes(items) == gaps
 
 
-@pytest.mark.parametrize("rows_into_frame", [0, 1, 2, 3])
-def test_nor_does_one_after_a_lost_frame(rows_into_frame):
+@pytest.mark.parametrize(
+    ("stop_row", "gap_rows"),
+    [(1001, 100), (1098, 100), (1099, 100), (1100, 100), (1101, 101), (1102, 102), (1103, 103)],
+)
+def test_nor_does_one_in_or_just_after_a_lost_frame(stop_row, gap_rows):
     odometer = new_odometer()
     items = [item for frame in range(10) for item in odometer.place(shot(frame, frame + 1, frame * HEIGHT))]
-    items += odometer.pause(11 * HEIGHT + rows_into_frame, 0.11)
+    items += odometer.pause(stop_row, 0.11)
     items += [item for frame in range(11, 15) for item in odometer.place(shot(frame, frame + 1, frame * HEIGHT))]
-    assert holes(items) == [(10 * HEIGHT, HEIGHT + rows_into_frame, False)]
-
-
-@pytest.mark.parametrize("rows_into_frame", [1, 98, 99])
-def test_nor_one_inside_a_frame_that_is_then_lost(rows_into_frame):
-    odometer = new_odometer()
-    items = [item for frame in range(10) for item in odometer.place(shot(frame, frame + 1, frame * HEIGHT))]
-    items += odometer.pause(10 * HEIGHT + rows_into_frame, 0.11)
-    items += [item for frame in range(11, 15) for item in odometer.place(shot(frame, frame + 1, frame * HEIGHT))]
-    assert holes(items) == [(10 * HEIGHT, HEIGHT, False)]
+    assert holes(items) == [(10 * HEIGHT, gap_rows, False)]
 
 
 @pytest.mark.parametrize("stops_to_turn", [False, True])
